@@ -1,0 +1,100 @@
+// Command postern is the public door of a private game cluster.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// A command declares its flags, and returns what to run once they are parsed.
+type command struct {
+	name, args, summary string
+	examples            string
+	declare             func(*flagSet) (run func(args []string) error)
+}
+
+var commands = []command{
+	versionCommand,
+}
+
+// usageError is a mistake on the command line, as opposed to a failure.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error {
+	return usageError{fmt.Errorf(format, args...)}
+}
+
+func main() {
+	os.Exit(dispatch(os.Args[1:]))
+}
+
+func dispatch(args []string) (exitCode int) {
+	if len(args) == 0 {
+		printCommands(os.Stderr)
+		return 2
+	}
+	switch args[0] {
+	case "help", "-h", "--help":
+		if len(args) > 1 {
+			return dispatch([]string{args[1], "--help"})
+		}
+		printCommands(os.Stdout)
+		return 0
+	case "--version":
+		return dispatch([]string{"version"})
+	}
+	for _, c := range commands {
+		if c.name == args[0] {
+			return report("postern "+c.name, c.run(args[1:]))
+		}
+	}
+	return report("postern", usagef("unknown command %q", args[0]))
+}
+
+func (c command) run(args []string) error {
+	flags := newFlagSet()
+	run := c.declare(flags)
+	switch err := flags.parse(args); {
+	case errors.Is(err, pflag.ErrHelp):
+		c.printHelp(flags)
+		return nil
+	case err != nil:
+		return usageError{err}
+	case c.args == "" && flags.NArg() > 0:
+		return usagef("unexpected argument %q", flags.Arg(0))
+	}
+	return run(flags.Args())
+}
+
+func report(who string, err error) (exitCode int) {
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintf(os.Stderr, "%s: %v\n", who, err)
+	if errors.As(err, new(usageError)) {
+		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", who)
+		return 2
+	}
+	return 1
+}
+
+func printCommands(w io.Writer) {
+	fmt.Fprint(w, "Postern relays players' UDP and TCP to Agones game servers.\n\nUsage: postern COMMAND [flags]\n\n")
+	for _, c := range commands {
+		fmt.Fprintf(w, "  %-10s %s\n", c.name, c.summary)
+	}
+	fmt.Fprint(w, "\nRun 'postern COMMAND --help' for a command's flags.\n")
+}
+
+func (c command) printHelp(flags *flagSet) {
+	fmt.Printf("%s.\n\nUsage: %s\n", c.summary, strings.TrimSpace("postern "+c.name+" [flags] "+c.args))
+	if c.examples != "" {
+		fmt.Printf("\nExamples:\n%s\n", strings.Trim(c.examples, "\n"))
+	}
+	fmt.Print(flags.help())
+}

@@ -1,0 +1,74 @@
+package filters
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/postern-proxy/postern/internal/drop"
+)
+
+// Chain runs filters in order on packets from players, and in reverse on
+// packets from servers. It is immutable.
+type Chain struct {
+	datagrams, streams steps
+	opening            int
+	noStreams          error
+}
+
+type steps struct{ read, write []Filter }
+
+// NewChain returns a chain of the filters. With none, it passes everything.
+func NewChain(filters ...Filter) *Chain {
+	c := &Chain{datagrams: steps{slices.Clone(filters), slices.Clone(filters)}}
+	grown := 0
+	for _, f := range filters {
+		switch t := f.Traits(); t.Streams {
+		case StreamsRefuse:
+			c.noStreams = fmt.Errorf("filter %s cannot serve TCP: it has no fixed number of bytes to wait for", t.Name)
+		case StreamsOpening:
+			c.opening = max(c.opening, t.Needs-grown)
+			grown += t.Grows
+			c.streams.read = append(c.streams.read, f)
+			if t.Role == Guard {
+				c.streams.write = append(c.streams.write, f)
+			}
+		}
+	}
+	slices.Reverse(c.datagrams.write)
+	slices.Reverse(c.streams.write)
+	return c
+}
+
+// Opening returns how many bytes of a TCP stream the chain must see, or why it
+// cannot serve streams.
+func (c *Chain) Opening() (int, error) { return c.opening, c.noStreams }
+
+// Read runs the chain on a packet from a player.
+func (c *Chain) Read(p *Packet) error {
+	if p.Stream && c.noStreams != nil {
+		return drop.NoStreams
+	}
+	for _, f := range c.stepsFor(p).read {
+		if err := f.Read(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Write runs the chain on a packet from a server.
+func (c *Chain) Write(p *Packet) error {
+	for _, f := range c.stepsFor(p).write {
+		if err := f.Write(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Chain) stepsFor(p *Packet) *steps {
+	if p.Stream {
+		return &c.streams
+	}
+	return &c.datagrams
+}

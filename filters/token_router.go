@@ -1,0 +1,25 @@
+package filters
+
+import "github.com/postern-proxy/postern/internal/drop"
+
+// tokenRouter sends a packet to every server that holds its captured token.
+type tokenRouter struct {
+	readOnly
+	key string
+}
+
+func (*tokenRouter) Traits() Traits {
+	return Traits{Name: "TokenRouter", Role: Router, PerSession: true}
+}
+
+func (r *tokenRouter) Read(p *Packet) error {
+	token, ok := p.Value(r.key)
+	if !ok {
+		return drop.NoToken
+	}
+	servers, err := p.Routes.ByToken(token)
+	for _, server := range servers {
+		p.SendTo(server, token)
+	}
+	return err
+}

@@ -1,0 +1,68 @@
+// Package drop names every reason for which a packet or a connection is not
+// relayed. The set is closed, which keeps metric labels bounded.
+package drop
+
+// Reason is an error that costs no allocation and indexes a counter.
+type Reason uint8
+
+// The reasons, in the order in which a packet can meet them.
+const (
+	ReceiveOverflow Reason = iota
+	TooLarge
+	OpeningIncomplete
+	NoStreams
+	NoCapture
+	NoToken
+	UnknownToken
+	TokenConflict
+	Filter
+	NoRoute
+	ProtocolNotOffered
+	ServerClosed
+	ForbiddenUpstream
+	Draining
+	SessionLimit
+	NoSourcePort
+	DialFailed
+	NoSession
+	SendFailed
+
+	// Count is the number of reasons.
+	Count
+)
+
+var texts = [Count]struct{ label, advice string }{
+	ReceiveOverflow:    {"receive_overflow", "The kernel's receive buffer was full. Add workers or proxies, or raise net.core.rmem_max."},
+	TooLarge:           {"too_large", "The datagram was over 65,507 bytes, on arrival or after a filter."},
+	OpeningIncomplete:  {"opening_incomplete", "A TCP client closed or stalled before it had sent its opening. It must send its token first."},
+	NoStreams:          {"no_streams", "The filter chain cannot serve TCP. Use a prefix or suffix capture, or --protocol udp."},
+	NoCapture:          {"no_capture", "The packet was too short for the capture, or did not match it. Check the token's size."},
+	NoToken:            {"no_token", "TokenRouter found no captured value. Put a Capture with the same metadataKey before it."},
+	UnknownToken:       {"unknown_token", "No open server holds the token. Check the quilkin.dev/tokens annotation and the server's state."},
+	TokenConflict:      {"token_conflict", "Two clusters claim the token, so it goes to neither. Make tokens unique."},
+	Filter:             {"filter", "A custom filter refused the packet."},
+	NoRoute:            {"no_route", "Nothing chose a server. Discovered servers need a routing filter, such as --token-suffix."},
+	ProtocolNotOffered: {"protocol_not_offered", "The server's chosen port lacks this protocol. Check --port-name and the port's protocol."},
+	ServerClosed:       {"server_closed", "The server takes no new sessions: it is being deleted, shut down or unhealthy."},
+	ForbiddenUpstream:  {"forbidden_upstream", "The server's address is outside --allowed-upstreams, link-local, multicast or this proxy's own."},
+	Draining:           {"draining", "The proxy is shutting down and takes no new sessions."},
+	SessionLimit:       {"session_limit", "The proxy is at --max-sessions."},
+	NoSourcePort:       {"no_source_port", "No source port was free for this server. Raise the descriptor limit or add proxies."},
+	DialFailed:         {"dial_failed", "The server refused the TCP connection or did not answer in time."},
+	NoSession:          {"no_session", "A server sent to a session that has ended, or a stranger sent to an upstream socket."},
+	SendFailed:         {"send_failed", "The kernel refused to send: no route, a firewall rule or a full send buffer."},
+}
+
+// Error returns the reason's metric label.
+func (r Reason) Error() string { return texts[r].label }
+
+// Advice says what the reason means and what to do about it.
+func (r Reason) Advice() string { return texts[r].advice }
+
+// Of returns the reason that err is counted under. Reasons are never wrapped.
+func Of(err error) Reason {
+	if r, ok := err.(Reason); ok { //nolint:errorlint // errors.As would allocate per packet
+		return r
+	}
+	return Filter
+}

@@ -1,0 +1,137 @@
+// Package index is a hash map for the packet path: one writer at a time, and
+// any number of readers that take no lock and allocate nothing.
+package index
+
+import (
+	"hash/maphash"
+	"iter"
+	"sync/atomic"
+)
+
+// A Map resizes one shard at a time, so no write pays for the whole map.
+const shardBits = 9
+
+var seed = maphash.MakeSeed()
+
+// Map maps keys to pointers. The zero value is empty. Callers serialise Set
+// and Delete; Get and Values may run at any time.
+type Map[K comparable, V any] struct {
+	shards [1 << shardBits]atomic.Pointer[buckets[K, V]]
+	sizes  [1 << shardBits]int
+}
+
+type buckets[K comparable, V any] []atomic.Pointer[node[K, V]]
+
+type node[K comparable, V any] struct {
+	key   K
+	value atomic.Pointer[V]
+	next  atomic.Pointer[node[K, V]]
+}
+
+func locate[K comparable](key K) (shard, rest uint64) {
+	hash := maphash.Comparable(seed, key)
+	return hash % (1 << shardBits), hash >> shardBits
+}
+
+// find returns the node that holds key, or nil, and the link that leads there.
+func (b buckets[K, V]) find(hash uint64, key K) (*node[K, V], *atomic.Pointer[node[K, V]]) {
+	link := &b[hash&uint64(len(b)-1)]
+	for {
+		n := link.Load()
+		if n == nil || n.key == key {
+			return n, link
+		}
+		link = &n.next
+	}
+}
+
+// Get returns the value of key, or nil.
+func (m *Map[K, V]) Get(key K) *V {
+	shard, hash := locate(key)
+	if b := m.shards[shard].Load(); b != nil {
+		if n, _ := b.find(hash, key); n != nil {
+			return n.value.Load()
+		}
+	}
+	return nil
+}
+
+// Set adds or replaces the value of key. A reader never finds a replaced key absent.
+func (m *Map[K, V]) Set(key K, value *V) {
+	shard, hash := locate(key)
+	b := m.shards[shard].Load()
+	if b == nil || m.sizes[shard] >= len(*b) {
+		b = m.resize(shard)
+	}
+	if b.set(hash, key, value) {
+		m.sizes[shard]++
+	}
+}
+
+func (b buckets[K, V]) set(hash uint64, key K, value *V) (added bool) {
+	n, link := b.find(hash, key)
+	if n != nil {
+		n.value.Store(value)
+		return false
+	}
+	n = &node[K, V]{key: key}
+	n.value.Store(value)
+	link.Store(n)
+	return true
+}
+
+// Delete removes key.
+func (m *Map[K, V]) Delete(key K) {
+	shard, hash := locate(key)
+	b := m.shards[shard].Load()
+	if b == nil {
+		return
+	}
+	if n, link := b.find(hash, key); n != nil {
+		link.Store(n.next.Load()) // n keeps its own link, for readers that stand on it
+		if m.sizes[shard]--; m.sizes[shard] < len(*b)/16 {
+			m.resize(shard)
+		}
+	}
+}
+
+// resize copies the nodes, because readers may still walk the old chains.
+func (m *Map[K, V]) resize(shard uint64) *buckets[K, V] {
+	size := 4
+	for size < 2*m.sizes[shard] {
+		size *= 2
+	}
+	fresh := make(buckets[K, V], size)
+	for n := range m.nodes(shard) {
+		_, hash := locate(n.key)
+		fresh.set(hash, n.key, n.value.Load())
+	}
+	m.shards[shard].Store(&fresh)
+	return &fresh
+}
+
+func (m *Map[K, V]) nodes(shard uint64) iter.Seq[*node[K, V]] {
+	return func(yield func(*node[K, V]) bool) {
+		b := m.shards[shard].Load()
+		for i := 0; b != nil && i < len(*b); i++ {
+			for n := (*b)[i].Load(); n != nil; n = n.next.Load() {
+				if !yield(n) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Values yields every value, in no order. It may or may not see concurrent writes.
+func (m *Map[K, V]) Values() iter.Seq[*V] {
+	return func(yield func(*V) bool) {
+		for shard := range uint64(len(m.shards)) {
+			for n := range m.nodes(shard) {
+				if !yield(n.value.Load()) {
+					return
+				}
+			}
+		}
+	}
+}

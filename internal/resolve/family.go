@@ -1,0 +1,34 @@
+package resolve
+
+import "net/netip"
+
+// Family is a choice between IPv4 and IPv6.
+type Family uint8
+
+// The families, in the order of FamilyNames.
+const (
+	Any Family = iota
+	PreferIPv4
+	PreferIPv6
+	OnlyIPv4
+	OnlyIPv6
+)
+
+// FamilyNames are the spellings of --ip-family.
+var FamilyNames = []string{"any", "ipv4", "ipv6", "ipv4-only", "ipv6-only"}
+
+func (f Family) String() string { return FamilyNames[f] }
+
+// Pick returns the first address of the preferred family, or else, if the
+// family allows it, the first of the other.
+func (f Family) Pick(addrs []netip.Addr) (netip.Addr, bool) {
+	for _, addr := range addrs {
+		if f == Any || addr.Is4() == (f == PreferIPv4 || f == OnlyIPv4) {
+			return addr, true
+		}
+	}
+	if len(addrs) == 0 || f == OnlyIPv4 || f == OnlyIPv6 {
+		return netip.Addr{}, false
+	}
+	return addrs[0], true
+}

@@ -1,0 +1,142 @@
+// Package resolve keeps the addresses of host names current, off the packet path.
+package resolve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	maxNames    = 20_000
+	maxInFlight = 32
+	timeout     = 5 * time.Second
+	refresh     = 15 * time.Second
+	retry       = 2 * time.Second
+)
+
+// ErrPending means that a name's first answer is not in yet.
+var ErrPending = errors.New("the name is being resolved")
+
+// LookupFunc asks DNS for the addresses of a name.
+type LookupFunc func(ctx context.Context, name string) ([]netip.Addr, error)
+
+// System asks the system's resolver.
+func System(ctx context.Context, name string) ([]netip.Addr, error) {
+	return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
+}
+
+// Cache follows every name that it is asked for, until told to forget it.
+type Cache struct {
+	ctx      context.Context
+	lookup   LookupFunc
+	changed  func(name string)
+	inFlight chan struct{}
+
+	mu    sync.Mutex
+	names map[string]*answer
+}
+
+type answer struct {
+	addrs  []netip.Addr
+	err    error
+	forget context.CancelFunc
+}
+
+// New returns a cache that works until ctx ends. It calls changed, from any
+// goroutine and with no lock held, when Addrs has a new result for a name.
+func New(ctx context.Context, lookup LookupFunc, changed func(name string)) *Cache {
+	return &Cache{ctx: ctx, lookup: lookup, changed: changed,
+		inFlight: make(chan struct{}, maxInFlight), names: map[string]*answer{}}
+}
+
+// Addrs returns the addresses of a name or an IP literal, and never waits.
+// A failed refresh keeps the last answer, and addresses keep their order for as
+// long as DNS lists them: neither an outage nor a rotation moves a match.
+func (c *Cache) Addrs(host string) ([]netip.Addr, error) {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{addr.Unmap()}, nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	a := c.names[host]
+	if a == nil {
+		if len(c.names) >= maxNames {
+			return nil, fmt.Errorf("more than %d host names are in use", maxNames)
+		}
+		ctx, forget := context.WithCancel(c.ctx)
+		a = &answer{err: ErrPending, forget: forget}
+		c.names[host] = a
+		go c.follow(ctx, host, a)
+	}
+	return a.addrs, a.err
+}
+
+// Forget stops following a name.
+func (c *Cache) Forget(host string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if a := c.names[host]; a != nil {
+		a.forget()
+		delete(c.names, host)
+	}
+}
+
+func (c *Cache) follow(ctx context.Context, host string, a *answer) {
+	for {
+		addrs, err := c.ask(ctx, host)
+		if ctx.Err() != nil {
+			return
+		}
+		if c.update(a, addrs, err) {
+			c.changed(host)
+		}
+		wait := refresh
+		if err != nil {
+			wait = retry
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+	}
+}
+
+func (c *Cache) ask(ctx context.Context, host string) ([]netip.Addr, error) {
+	c.inFlight <- struct{}{}
+	defer func() { <-c.inFlight }()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return c.lookup(ctx, host)
+}
+
+func (c *Cache) update(a *answer, found []netip.Addr, err error) (changed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil {
+		if errors.Is(a.err, ErrPending) {
+			a.err = err
+			return true
+		}
+		return false
+	}
+	listed := make([]netip.Addr, len(found))
+	for i, addr := range found {
+		listed[i] = addr.Unmap()
+	}
+	var addrs []netip.Addr
+	for _, addr := range slices.Concat(a.addrs, listed) {
+		if slices.Contains(listed, addr) && !slices.Contains(addrs, addr) {
+			addrs = append(addrs, addr)
+		}
+	}
+	changed = a.err != nil || !slices.Equal(addrs, a.addrs)
+	a.addrs, a.err = addrs, nil
+	return changed
+}

@@ -1,0 +1,81 @@
+// Package route holds the game servers that players can reach.
+//
+// Providers write to a [Table]; filters and the proxy read it without a lock.
+package route
+
+import (
+	"net/netip"
+	"reflect"
+)
+
+// ID names a server. Cluster says who published it, so that two sources never
+// overwrite each other.
+type ID struct {
+	Cluster, Namespace, Name string
+}
+
+// String returns the ID as CLUSTER/NAMESPACE/NAME, without the parts it lacks.
+func (id ID) String() string {
+	text := id.Name
+	for _, part := range []string{id.Namespace, id.Cluster} {
+		if part != "" {
+			text = part + "/" + text
+		}
+	}
+	return text
+}
+
+// State says who may reach a server. The zero value lets no one in.
+type State uint8
+
+// The values travel in the feed, so they never change.
+const (
+	Closed  State = iota // no sessions
+	Standby              // not yet allocated: only a ticket gets in
+	Open                 // open to every way in
+	Leaving              // no new sessions; existing ones go on
+)
+
+// String returns the state in lower case.
+func (s State) String() string {
+	return [...]string{"closed", "standby", "open", "leaving"}[min(s, Leaving)]
+}
+
+// Endpoint is one game server. Once given to a Table it must not be changed:
+// a change is a new Endpoint with the same ID.
+type Endpoint struct {
+	ID
+	// UID tells a server from an earlier one of the same name.
+	UID string
+	// UDP and TCP are zero for a protocol that the server does not offer.
+	UDP, TCP netip.AddrPort
+	State    State
+	// Tokens are raw bytes, and secret.
+	Tokens []string
+	// Static marks a server that the operator named, as opposed to a discovered
+	// one. Only static servers get packets that no filter has routed.
+	Static bool
+	// Rank orders the static servers of a cluster, lowest first.
+	Rank int
+	// Skipped says why a server has no address or is not open, for people.
+	Skipped string
+}
+
+// Equal reports whether e and other say the same.
+func (e *Endpoint) Equal(other *Endpoint) bool {
+	return reflect.DeepEqual(e, other)
+}
+
+// Change is one step in a table's life. Old is nil for a new server, and New
+// for one that is gone.
+type Change struct {
+	Old, New *Endpoint
+}
+
+// ID returns the server that changed.
+func (c Change) ID() ID {
+	if c.New != nil {
+		return c.New.ID
+	}
+	return c.Old.ID
+}

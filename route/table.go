@@ -1,0 +1,182 @@
+package route
+
+import (
+	"fmt"
+	"iter"
+	"log/slog"
+	"sync"
+
+	"github.com/postern-proxy/postern/internal/index"
+)
+
+// The limits of one Table. A write past them is refused whole.
+const (
+	MaxServers = 500_000
+	MaxTokens  = 5_000_000
+)
+
+// Table is the set of known servers. Look-ups take no lock, and a write costs
+// its own size, not the table's.
+type Table struct {
+	byID   index.Map[ID, Endpoint]
+	tokens tokenIndex
+	open   roster
+	static staticList
+
+	mu          sync.Mutex // serialises writers, and so their subscribers
+	clusters    map[string]map[ID]*Endpoint
+	subscribers map[*func([]Change)]struct{}
+	stats       Stats
+}
+
+// Stats are a table's sizes, and what has happened to it so far.
+type Stats struct {
+	Clusters, Servers, Open, Tokens int
+	// Conflicts is the number of tokens that two clusters claim now.
+	Conflicts int
+	// Changes counts servers added, changed or removed; Refusals, writes past a limit.
+	Changes, Refusals uint64
+}
+
+// NewTable returns an empty table that reports token conflicts to log.
+func NewTable(log *slog.Logger) *Table {
+	return &Table{
+		tokens:      tokenIndex{log: log},
+		clusters:    map[string]map[ID]*Endpoint{},
+		subscribers: map[*func([]Change)]struct{}{},
+	}
+}
+
+// Get returns a server, or nil.
+func (t *Table) Get(id ID) *Endpoint { return t.byID.Get(id) }
+
+// All yields every server in no order, the closed and skipped ones too.
+func (t *Table) All() iter.Seq[*Endpoint] { return t.byID.Values() }
+
+// Stats returns the table's current figures.
+func (t *Table) Stats() Stats {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	stats := t.stats
+	stats.Clusters, stats.Open = len(t.clusters), len(t.open.position)
+	stats.Conflicts = t.tokens.conflicts
+	stats.Refusals += t.tokens.refusals
+	return stats
+}
+
+// Put adds a server or replaces the one with its ID.
+func (t *Table) Put(e *Endpoint) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.commit(t.diff(nil, e.ID, e))
+}
+
+// Delete removes a server, if it is there.
+func (t *Table) Delete(id ID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_ = t.commit(t.diff(nil, id, nil)) // shrinking meets no limit
+}
+
+// Replace makes servers the whole content of a cluster, or on an error changes
+// nothing. Servers that stay the same are not touched.
+func (t *Table) Replace(cluster string, servers []*Endpoint) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var changes []Change
+	listed := make(map[ID]bool, len(servers))
+	for _, e := range servers {
+		if e.Cluster != cluster || listed[e.ID] {
+			return fmt.Errorf("server %q is listed twice or is not in cluster %q", e.ID, cluster)
+		}
+		listed[e.ID] = true
+		changes = t.diff(changes, e.ID, e)
+	}
+	// Removals come last, so that a token that moves is never unknown.
+	for id, old := range t.clusters[cluster] {
+		if !listed[id] {
+			changes = append(changes, Change{Old: old})
+		}
+	}
+	return t.commit(changes)
+}
+
+// Subscribe calls hear with the table's present content, then with every write
+// once readers can see it. Calls come in order and hold up the writer: hear
+// must be quick, and of the table's methods may call only the look-ups.
+func (t *Table) Subscribe(hear func([]Change)) (cancel func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	present := make([]Change, 0, t.stats.Servers)
+	for e := range t.All() {
+		present = append(present, Change{New: e})
+	}
+	hear(present)
+	t.subscribers[&hear] = struct{}{}
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.subscribers, &hear)
+	}
+}
+
+func (t *Table) diff(changes []Change, id ID, e *Endpoint) []Change {
+	if old := t.Get(id); !old.Equal(e) {
+		return append(changes, Change{Old: old, New: e})
+	}
+	return changes
+}
+
+func (t *Table) commit(changes []Change) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	after := t.stats
+	for _, c := range changes {
+		after.count(c.Old, -1)
+		after.count(c.New, +1)
+	}
+	if after.Servers > MaxServers || after.Tokens > MaxTokens {
+		t.stats.Refusals++
+		return fmt.Errorf("the route table would hold %d servers and %d tokens: the limits are %d and %d",
+			after.Servers, after.Tokens, MaxServers, MaxTokens)
+	}
+	after.Changes += uint64(len(changes))
+	t.stats = after
+
+	for _, c := range changes {
+		t.store(c)
+		t.tokens.apply(c)
+		t.open.apply(c)
+	}
+	t.static.apply(changes)
+	for hear := range t.subscribers {
+		(*hear)(changes)
+	}
+	return nil
+}
+
+func (s *Stats) count(e *Endpoint, sign int) {
+	if e != nil {
+		s.Servers += sign
+		s.Tokens += sign * len(e.Tokens)
+	}
+}
+
+func (t *Table) store(c Change) {
+	id := c.ID()
+	members := t.clusters[id.Cluster]
+	if c.New == nil {
+		t.byID.Delete(id)
+		if delete(members, id); len(members) == 0 {
+			delete(t.clusters, id.Cluster)
+		}
+		return
+	}
+	if members == nil {
+		members = map[ID]*Endpoint{}
+		t.clusters[id.Cluster] = members
+	}
+	members[id] = c.New
+	t.byID.Set(id, c.New)
+}
