@@ -19,6 +19,7 @@ type command struct {
 }
 
 var commands = []command{
+	endpointsCommand,
 	versionCommand,
 }
 

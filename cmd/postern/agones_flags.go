@@ -1,0 +1,76 @@
+package main
+
+import (
+	"log/slog"
+	"net/netip"
+	"strings"
+
+	"k8s.io/klog/v2"
+
+	"github.com/postern-proxy/postern/internal/resolve"
+	"github.com/postern-proxy/postern/internal/value"
+	"github.com/postern-proxy/postern/provider"
+	"github.com/postern-proxy/postern/provider/agones"
+)
+
+// agonesFlags are the flags that proxy, agent and endpoints share.
+type agonesFlags struct {
+	file    string
+	allowed []netip.Prefix
+
+	options agones.Options
+	ipKind  string
+}
+
+func declareAgones(f *flagSet) *agonesFlags {
+	a := new(agonesFlags)
+	o := &a.options
+	f.group("Agones")
+	one(f, &o.Kubeconfig, "kubeconfig", "", text, "the cluster's kubeconfig `FILE` (default: $KUBECONFIG, ~/.kube/config, or this pod's account)")
+	one(f, &a.file, "gameservers-file", "", text, "read and watch GameServers in this YAML or JSON `FILE`, in place of a cluster")
+	many(f, &o.Namespaces, "namespace,n", text, "take GameServers from this `NAMESPACE`; repeatable (default: the kubeconfig's, or all of a file)")
+	f.BoolVarP(&o.AllNamespaces, "all-namespaces", "A", false, "take GameServers from every namespace")
+	one(f, &o.Selector, "selector,l", "", text, "take only GameServers whose `LABELS` match, as in agones.dev/fleet=arena")
+	many(f, &o.States, "states", text, "the `STATES` in which a server is open to players (default Allocated)")
+	many(f, &o.AddressTypes, "address-type", text, "the `TYPES` of status.addresses to try in order, such as InternalIP or PodIP (default: status.address)")
+	one(f, &o.IPFamily, "ip-family", "", oneOf(resolve.FamilyNames...), "the `FAMILY` to prefer or demand: "+strings.Join(resolve.FamilyNames, ", ")+" (default any)")
+	one(f, &a.ipKind, "ip-kind", "", oneOf("v4", "v6"), "Quilkin's spelling of --ip-family: `KIND` v4 is ipv4-only, v6 is ipv6-only")
+	one(f, &o.PortName, "port-name", "", text, "the `NAME` of the port that players reach (default: the first port)")
+	one(f, &o.DefaultPort, "default-port", "", text, "the `PORT` of servers that declare none: 7777, 7777/udp or 7777/tcp")
+	many(f, &a.allowed, "allowed-upstreams", value.Prefix, "the address `BLOCKS` in which discovered servers may lie (default: any)")
+	return a
+}
+
+// fromCluster returns the provider for the cluster that the flags name.
+func (a *agonesFlags) fromCluster(cluster string, log *slog.Logger) (provider.Provider, error) {
+	options, err := a.checked(cluster, log)
+	if err != nil {
+		return nil, err
+	}
+	klog.SetSlogLogger(log.With("from", "client-go"))
+	return agones.FromCluster(options)
+}
+
+// fromFile returns the provider for --gameservers-file.
+func (a *agonesFlags) fromFile(cluster string, log *slog.Logger) (provider.Provider, error) {
+	options, err := a.checked(cluster, log)
+	if err != nil {
+		return nil, err
+	}
+	return agones.FromFile(a.file, options)
+}
+
+func (a *agonesFlags) checked(cluster string, log *slog.Logger) (agones.Options, error) {
+	options := a.options
+	options.Cluster, options.Log = cluster, log
+	if a.ipKind != "" {
+		options.IPFamily = "ip" + a.ipKind + "-only"
+		if given := a.options.IPFamily; given != "" && given != options.IPFamily {
+			return options, usagef("--ip-kind %s means --ip-family %s, not %s: give one of them", a.ipKind, options.IPFamily, given)
+		}
+	}
+	if err := options.Validate(); err != nil {
+		return options, usageError{err}
+	}
+	return options, nil
+}

@@ -1,0 +1,149 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/postern-proxy/postern/internal/upstream"
+	"github.com/postern-proxy/postern/provider"
+	"github.com/postern-proxy/postern/route"
+)
+
+var endpointsCommand = command{
+	name:    "endpoints",
+	summary: "Print what the Agones flags select, and why a server is skipped",
+	examples: `
+  postern endpoints -n games --address-type InternalIP
+  postern endpoints --gameservers-file servers.yaml -o json`,
+	declare: func(f *flagSet) func([]string) error {
+		var output string
+		f.group("Output")
+		one(f, &output, "output,o", "table", oneOf("table", "json"), "the `FORMAT`: table or json")
+		flags := declareAgones(f)
+		return func([]string) error {
+			rows, err := listEndpoints(flags)
+			switch {
+			case err != nil:
+				return err
+			case output == "json":
+				out := json.NewEncoder(os.Stdout)
+				out.SetIndent("", "  ")
+				return out.Encode(rows)
+			}
+			return printEndpoints(rows)
+		}
+	},
+}
+
+type endpointRow struct {
+	Namespace string         `json:"namespace"`
+	Name      string         `json:"name"`
+	UDP       netip.AddrPort `json:"udp,omitzero"`
+	TCP       netip.AddrPort `json:"tcp,omitzero"`
+	Skipped   string         `json:"skipped,omitempty"`
+
+	tokens int
+}
+
+func listEndpoints(flags *agonesFlags) ([]endpointRow, error) {
+	open := flags.fromCluster
+	if flags.file != "" {
+		open = flags.fromFile
+	}
+	log := slog.New(besideTheTable{slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})})
+	source, err := open("", log)
+	if err != nil {
+		return nil, err
+	}
+	table := route.NewTable(log)
+	if err := loadOnce(source, table); err != nil {
+		return nil, err
+	}
+	rows := []endpointRow{}
+	for e := range table.All() {
+		row := endpointRow{Namespace: e.Namespace, Name: e.Name, Skipped: e.Skipped, tokens: len(e.Tokens)}
+		if err := (upstream.Policy{Allowed: flags.allowed}).Check(e); err != nil {
+			row.Skipped = err.Error()
+		} else if e.State == route.Open {
+			row.UDP, row.TCP = e.UDP, e.TCP
+		}
+		rows = append(rows, row)
+	}
+	slices.SortFunc(rows, func(a, b endpointRow) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return rows, nil
+}
+
+// besideTheTable drops the log records that the output or the exit message repeats.
+type besideTheTable struct{ slog.Handler }
+
+func (h besideTheTable) Handle(ctx context.Context, r slog.Record) error {
+	if r.Level >= slog.LevelError || strings.HasPrefix(r.Message, "skipping") {
+		return nil
+	}
+	return h.Handler.Handle(ctx, r)
+}
+
+func (h besideTheTable) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return besideTheTable{h.Handler.WithAttrs(attrs)}
+}
+
+// loadOnce runs a provider until its first routes are in, or its first fault.
+func loadOnce(source provider.Provider, table *route.Table) error {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	ended := make(chan error, 1)
+	go func() { ended <- source.Run(ctx, table) }()
+	for {
+		select {
+		case err := <-ended:
+			return err
+		case <-time.After(2 * time.Millisecond):
+		}
+		if status := source.Status()[0]; status.Synced {
+			return nil
+		} else if status.Err != nil {
+			return status.Err
+		}
+	}
+}
+
+func printEndpoints(rows []endpointRow) error {
+	if len(rows) == 0 {
+		fmt.Fprintln(os.Stderr, "No GameServers found. Check --namespace and --selector, or try --all-namespaces.")
+		return nil
+	}
+	cell := func(addr netip.AddrPort) string {
+		if !addr.IsValid() {
+			return "-"
+		}
+		return addr.String()
+	}
+	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(out, "NAMESPACE\tNAME\tUDP\tTCP\tTOKENS\tSKIPPED")
+	for _, r := range rows {
+		fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%d\t%s\n", harmless(r.Namespace), harmless(r.Name),
+			cell(r.UDP), cell(r.TCP), r.tokens, harmless(cmp.Or(r.Skipped, "-")))
+	}
+	return out.Flush()
+}
+
+// harmless quotes text that holds anything a terminal would act on.
+func harmless(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) {
+		return strconv.Quote(text)
+	}
+	return text
+}

@@ -1,0 +1,108 @@
+package agones
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+
+	"github.com/postern-proxy/postern/internal/resolve"
+	"github.com/postern-proxy/postern/internal/value"
+	"github.com/postern-proxy/postern/route"
+)
+
+// hostName keeps from DNS what is no name, such as a mistyped IP address.
+var hostName = regexp.MustCompile(`^([\w-]{1,63}\.){0,30}[\w-]{0,62}[A-Za-z][\w-]{0,62}\.?$`)
+
+func isLiteral(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return err == nil && addr.Zone() == ""
+}
+
+// endpoint completes a server's draft with what is known now. While an answer
+// is awaited, the server stays where it was: a guess would end its sessions.
+func (st *store) endpoint(s *server) *route.Endpoint {
+	e, before := s.draft, st.table.Get(s.draft.ID)
+	addr, numbers, err := st.locate(s)
+	waiting := errors.Is(err, resolve.ErrPending) || errors.Is(err, errPodPending)
+	if delete(st.waiting, s); waiting {
+		st.waiting[s] = struct{}{}
+	}
+	switch {
+	case err == nil:
+		e.UDP, e.TCP = at(addr, numbers.udp), at(addr, numbers.tcp)
+	case waiting && before != nil && before.UID == e.UID && (before.UDP.IsValid() || before.TCP.IsValid()):
+		e.UDP, e.TCP = before.UDP, before.TCP
+	default:
+		e.State, e.Skipped = route.Closed, err.Error()
+		if s.draft.State == route.Open && !waiting && (before == nil || before.Skipped != e.Skipped) {
+			st.warn("skipping a GameServer", e.ID, e.Skipped)
+		}
+	}
+	return &e
+}
+
+func at(addr netip.Addr, port uint16) netip.AddrPort {
+	if port == 0 {
+		return netip.AddrPort{}
+	}
+	return netip.AddrPortFrom(addr, port)
+}
+
+// locate moves on to the next target only for want of the right family. Were a
+// name that fails passed over too, its recovery would move a running match.
+func (st *store) locate(s *server) (netip.Addr, ports, error) {
+	for _, t := range s.targets {
+		if s.needsPod() {
+			if s.pod.err != nil {
+				return netip.Addr{}, ports{}, fmt.Errorf("no PodIP in status.addresses, and %w", s.pod.err)
+			}
+			t.hosts = s.pod.hosts
+		}
+		addrs, err := st.addrs(t.hosts)
+		if err != nil {
+			return netip.Addr{}, ports{}, err
+		}
+		if addr, ok := st.family.Pick(addrs); ok {
+			return addr, t.ports, nil
+		}
+	}
+	if s.unreachable != nil {
+		return netip.Addr{}, ports{}, s.unreachable
+	}
+	return netip.Addr{}, ports{}, fmt.Errorf("no address that --ip-family=%v allows", st.family)
+}
+
+// addrs fails if no host has an address, or if one's first answer is not in.
+func (st *store) addrs(hosts []string) (all []netip.Addr, failure error) {
+	for _, host := range hosts {
+		if !isLiteral(host) && !hostName.MatchString(host) {
+			failure = cmp.Or(failure, fmt.Errorf("address %w", value.Bad(host, "an IP address or a host name")))
+			continue
+		}
+		addrs, err := st.names.Addrs(host)
+		if err != nil {
+			failure = fmt.Errorf("no address for %s: %w", host, err)
+		}
+		if errors.Is(err, resolve.ErrPending) {
+			return nil, failure
+		}
+		all = append(all, addrs...)
+	}
+	if len(all) > 0 {
+		return all, nil
+	}
+	return nil, failure
+}
+
+// names yields the hosts of a server that need DNS.
+func (s *server) names(yield func(string) bool) {
+	for _, t := range s.targets {
+		for _, host := range t.hosts {
+			if !isLiteral(host) && !yield(host) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package agones
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/postern-proxy/postern/route"
+)
+
+const (
+	maxPodRequests = 8
+	maxPodRetry    = 30 * time.Second
+)
+
+var errPodPending = errors.New("its Pod is being asked")
+
+// podAnswer is what is known of one GameServer's Pod. The store's lock guards it.
+type podAnswer struct {
+	hosts []string
+	err   error
+	users int // versions of the server that share it
+	stop  context.CancelFunc
+}
+
+// podOf returns the answer for a server whose game called Ready before the Pod
+// had an IP address: Agones never adds that address later.
+func (st *store) podOf(s *server) *podAnswer {
+	id, uid := s.draft.ID, s.draft.UID
+	if last := st.servers[id]; last != nil && last.pod != nil && last.draft.UID == uid {
+		return last.pod
+	}
+	if st.pods == nil {
+		return &podAnswer{err: errors.New("there is no cluster to ask for its Pod"), stop: func() {}}
+	}
+	ctx, stop := context.WithCancel(st.ctx)
+	answer := &podAnswer{err: errPodPending, stop: stop}
+	go func() {
+		for wait := 250 * time.Millisecond; ; wait = min(2*wait, maxPodRetry) {
+			hosts, err := st.pods.find(ctx, id, uid)
+			st.mu.Lock()
+			if ctx.Err() == nil { // so the server is still there, and still needs this
+				answer.hosts, answer.err = hosts, err
+				st.relocate(st.servers[id])
+			}
+			st.mu.Unlock()
+			if err == nil || !sleep(ctx, wait) {
+				return
+			}
+		}
+	}()
+	return answer
+}
+
+type podFinder struct {
+	api      *client
+	inFlight chan struct{}
+}
+
+func (f *podFinder) find(ctx context.Context, id route.ID, uid string) (hosts []string, err error) {
+	f.inFlight <- struct{}{}
+	defer func() { <-f.inFlight }()
+	var pod struct {
+		Metadata struct{ OwnerReferences []struct{ Kind, UID string } }
+		Status   struct{ PodIPs []struct{ IP string } }
+	}
+	err = f.api.get(ctx, "/api/v1/namespaces/"+id.Namespace+"/pods/"+id.Name, nil, watchSilence,
+		func(dec *json.Decoder) error { return dec.Decode(&pod) })
+	switch {
+	case statusCode(err) == http.StatusForbidden:
+		return nil, fmt.Errorf("its Pod may not be read: grant get on pods in namespace %s", id.Namespace)
+	case statusCode(err) == http.StatusNotFound:
+		return nil, errors.New("it has no Pod")
+	case err != nil:
+		return nil, fmt.Errorf("its Pod cannot be read: %w", err)
+	}
+	for _, owner := range pod.Metadata.OwnerReferences {
+		if owner.Kind == "GameServer" && owner.UID != uid {
+			return nil, errors.New("the Pod of its name belongs to another GameServer")
+		}
+	}
+	for _, entry := range pod.Status.PodIPs {
+		if isLiteral(entry.IP) {
+			hosts = append(hosts, entry.IP)
+		}
+	}
+	if len(hosts) == 0 {
+		return nil, errors.New("its Pod has no IP address yet")
+	}
+	return hosts, nil
+}

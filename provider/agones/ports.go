@@ -1,0 +1,166 @@
+package agones
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/postern-proxy/postern/internal/value"
+)
+
+const targetPortAnnotation = "postern.dev/target-port"
+
+// ports are the numbers to send to. Zero means that a protocol is not offered.
+type ports struct{ udp, tcp uint16 }
+
+// parsePorts reads 7777, 7777/udp or 7777/tcp.
+func parsePorts(typed string) (p ports, err error) {
+	digits, protocol, named := strings.Cut(strings.TrimSpace(typed), "/")
+	if !named {
+		protocol = "TCPUDP"
+	} else if !is(protocol, "UDP", "TCP") {
+		return p, value.Bad(typed, "a port such as 7777, 7777/udp or 7777/tcp")
+	}
+	number, err := value.Port(digits)
+	p.set(protocol, number)
+	return p, err
+}
+
+func (p *ports) set(protocol string, number uint16) {
+	if is(protocol, "UDP", "TCPUDP") {
+		p.udp = number
+	}
+	if is(protocol, "TCP", "TCPUDP") {
+		p.tcp = number
+	}
+}
+
+// entry is one of a GameServer's ports, from spec and status together.
+type entry struct {
+	specPort
+	index  int
+	status scalar
+}
+
+func entries(gs *gameServer) []entry {
+	spec, status := gs.Spec.Ports, gs.Status.Ports
+	list := make([]entry, max(len(spec), len(status)))
+	for i := range list {
+		e := &list[i]
+		if e.index = i; i < len(spec) {
+			e.specPort = spec[i]
+		}
+		if i < len(status) {
+			e.Name, e.status = cmp.Or(e.Name, status[i].Name), status[i].Port
+		}
+		if e.Protocol == "" { // only in a file, where no webhook has set it
+			if e.Protocol = "UDP"; strings.HasSuffix(e.Name, "-tcp") {
+				e.Protocol = "TCP"
+			}
+		}
+	}
+	return list
+}
+
+func (e entry) portless() bool { return is(e.PortPolicy, "None") }
+
+// half returns NAME if the entry is NAME-tcp or NAME-udp.
+func (e entry) half() (name string, ok bool) {
+	return strings.CutSuffix(e.Name, "-"+strings.ToLower(e.Protocol))
+}
+
+// number returns the port at the pod's or the node's address, as typed, and
+// the path of its field, with a verb for the index.
+func (e entry) number(atPod bool) (typed scalar, path string) {
+	mapped := !e.portless() && !is(e.PortPolicy, "Passthrough")
+	switch {
+	case atPod && mapped, e.status == "" && e.portless():
+		return e.ContainerPort, "spec.ports[%d].containerPort"
+	case e.status == "" && e.HostPort != "":
+		return e.HostPort, "spec.ports[%d].hostPort"
+	}
+	return e.status, "status.ports[%d].port"
+}
+
+// completes reports whether e is the other protocol of the port first.
+func (e entry) completes(first entry) bool {
+	if pair := e.Protocol + first.Protocol; !is(pair, "TCPUDP", "UDPTCP") {
+		return false
+	}
+	name, isHalf := e.half()
+	firstName, firstIsHalf := first.half()
+	number, _ := e.number(false)
+	firstNumber, _ := first.number(false)
+	return isHalf && firstIsHalf && name == firstName || number == firstNumber && e.portless() == first.portless()
+}
+
+// port is the one port that players reach: one entry, one for each protocol,
+// or for a server without entries a number from elsewhere.
+type port struct {
+	entries []entry
+	fixed   ports
+}
+
+func (r *rules) choosePort(gs *gameServer) (port, error) {
+	all := entries(gs)
+	if len(all) == 0 {
+		return r.undeclaredPort(gs)
+	}
+	i := 0
+	if r.portName != "" {
+		if i = slices.IndexFunc(all, func(e entry) bool { return e.Name == r.portName }); i < 0 {
+			i = slices.IndexFunc(all, func(e entry) bool { name, _ := e.half(); return name == r.portName })
+		}
+	}
+	if i < 0 {
+		return port{}, fmt.Errorf("no port named %q (it has %s)", r.portName, listed(all, func(e entry) string { return e.Name }))
+	}
+	chosen := port{entries: []entry{all[i]}}
+	if _, err := value.Choice(all[i].Protocol, "UDP", "TCP", "TCPUDP"); err != nil {
+		return chosen, fmt.Errorf("spec.ports[%d].protocol: %w", i, err)
+	}
+	if _, err := value.Choice(cmp.Or(all[i].PortPolicy, "Dynamic"), "Dynamic", "Static", "Passthrough", "None"); err != nil {
+		return chosen, fmt.Errorf("spec.ports[%d].portPolicy: %w", i, err)
+	}
+	if j := slices.IndexFunc(all, func(e entry) bool { return e.completes(all[i]) }); j >= 0 {
+		chosen.entries = append(chosen.entries, all[j])
+	}
+	return chosen, nil
+}
+
+func (r *rules) undeclaredPort(gs *gameServer) (port, error) {
+	if typed := gs.Metadata.Annotations[targetPortAnnotation]; typed != "" {
+		fixed, err := parsePorts(string(typed))
+		if err != nil {
+			err = fmt.Errorf("annotation %s: %w", targetPortAnnotation, err)
+		}
+		return port{fixed: fixed}, err
+	}
+	if r.defaultPort == (ports{}) {
+		return port{}, errors.New("no ports: set the annotation " + targetPortAnnotation + " or --default-port")
+	}
+	return port{fixed: r.defaultPort}, nil
+}
+
+// portless reports whether the port is open at the pod's address alone.
+func (p port) portless() bool {
+	return len(p.entries) == 0 || slices.ContainsFunc(p.entries, entry.portless)
+}
+
+func (p port) numbers(atPod bool) (ports, error) {
+	found := p.fixed
+	for _, e := range p.entries {
+		typed, path := e.number(atPod)
+		if typed == "" {
+			return found, fmt.Errorf(path+" is missing", e.index)
+		}
+		number, err := value.Port(string(typed))
+		if err != nil {
+			return found, fmt.Errorf(path+": %w", e.index, err)
+		}
+		found.set(e.Protocol, number)
+	}
+	return found, nil
+}

@@ -1,0 +1,164 @@
+package agones
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/postern-proxy/postern/internal/value"
+	"github.com/postern-proxy/postern/route"
+)
+
+const (
+	tokensAnnotation = "quilkin.dev/tokens"
+	podIP            = "PodIP"
+)
+
+// server is all that is kept of a GameServer.
+type server struct {
+	// draft is the endpoint without its addresses.
+	draft route.Endpoint
+	// targets are tried in order. Without any, unreachable says why.
+	targets     []target
+	unreachable error
+	// badTokens describes what was left out of the draft's tokens.
+	badTokens string
+	// pod is set by the store, if the only target waits for the Pod's addresses.
+	pod *podAnswer
+}
+
+// target is the addresses of one type, and the ports that go with them.
+type target struct {
+	hosts []string // IP addresses and names; none means that the Pod must be asked
+	ports ports
+}
+
+func (s *server) needsPod() bool { return len(s.targets) == 1 && len(s.targets[0].hosts) == 0 }
+
+// trim applies the rules to one GameServer.
+func (r *rules) trim(gs *gameServer) *server {
+	s := r.identify(gs)
+	if s.unreachable = gs.flaw; gs.flaw == nil {
+		s.targets, s.unreachable = r.targets(gs)
+	}
+	return s
+}
+
+// identify applies the rules that have nothing to do with addresses.
+func (r *rules) identify(gs *gameServer) *server {
+	meta := &gs.Metadata
+	s := &server{draft: route.Endpoint{ID: r.id(gs), UID: meta.UID}}
+	s.draft.State, s.draft.Skipped = r.state(gs)
+	s.draft.Tokens, s.badTokens = parseTokens(string(meta.Annotations[tokensAnnotation]))
+	return s
+}
+
+func (r *rules) id(gs *gameServer) route.ID {
+	return route.ID{Cluster: r.cluster, Namespace: gs.Metadata.Namespace, Name: gs.Metadata.Name}
+}
+
+func (r *rules) state(gs *gameServer) (state route.State, whyNotOpen string) {
+	switch name := gs.Status.State; {
+	case gs.Metadata.DeletionTimestamp != "":
+		return route.Leaving, "being deleted: no new sessions"
+	case is(name, "Shutdown", "Unhealthy"):
+		return route.Leaving, "state is " + name + ": no new sessions"
+	case is(name, r.states...):
+		return route.Open, ""
+	case is(name, "Ready", "Reserved"):
+		state = route.Standby
+	}
+	return state, fmt.Sprintf("state is %.40s, not %s", cmp.Or(gs.Status.State, "missing"), strings.Join(r.states, " or "))
+}
+
+// parseTokens returns the good tokens, and the place of the first bad one.
+func parseTokens(annotation string) (tokens []string, report string) {
+	items, bad := strings.Split(annotation, ","), 0
+	for i, typed := range items {
+		if strings.TrimSpace(typed) == "" {
+			continue
+		}
+		token, err := value.Token(typed)
+		if err == nil {
+			tokens = append(slices.Grow(tokens, len(items)-i), token)
+		} else if bad++; bad == 1 {
+			report = fmt.Sprintf("annotation %s, item %d: %v", tokensAnnotation, i+1, err)
+		}
+	}
+	if bad > 1 {
+		report += fmt.Sprintf(" (and %d more)", bad-1)
+	}
+	return tokens, report
+}
+
+func (r *rules) targets(gs *gameServer) (targets []target, err error) {
+	status := &gs.Status
+	if status.Address == "" && len(status.Addresses) == 0 {
+		return nil, fmt.Errorf("no address yet (state is %.40s)", cmp.Or(status.State, "missing"))
+	}
+	port, err := r.choosePort(gs)
+	if err != nil {
+		return nil, err
+	}
+	types := r.addressTypes
+	if port.portless() {
+		types = []string{podIP}
+	}
+	if len(types) == 0 {
+		if status.Address == "" {
+			return nil, errors.New("status.address is missing: choose from status.addresses with --address-type")
+		}
+		numbers, err := port.numbers(false)
+		return keep(target{[]string{status.Address}, numbers}, err)
+	}
+	for _, kind := range types {
+		hosts := hostsOfType(status.Addresses, kind)
+		if len(hosts) == 0 {
+			continue
+		}
+		numbers, err := port.numbers(is(kind, podIP))
+		if err != nil && len(targets) == 0 {
+			return nil, err
+		} else if err == nil {
+			targets = append(targets, target{hosts, numbers})
+		}
+	}
+	switch {
+	case len(targets) > 0:
+		return targets, nil
+	case is(podIP, types...):
+		numbers, err := port.numbers(true)
+		return keep(target{ports: numbers}, err)
+	}
+	return nil, fmt.Errorf("no address of type %s (it has %s)", strings.Join(types, " or "),
+		listed(status.Addresses, func(a address) string { return a.Type }))
+}
+
+func keep(only target, err error) ([]target, error) {
+	if err != nil {
+		return nil, err
+	}
+	return []target{only}, nil
+}
+
+func hostsOfType(addresses []address, kind string) (hosts []string) {
+	for _, a := range addresses {
+		if is(a.Type, kind) && a.Address != "" {
+			hosts = append(hosts, a.Address)
+		}
+	}
+	return hosts
+}
+
+// listed names what a server has, for a message about what it lacks.
+func listed[T any](items []T, name func(T) string) string {
+	var names []string
+	for _, item := range items[:min(len(items), 16)] {
+		if quoted := fmt.Sprintf("%.64q", name(item)); !slices.Contains(names, quoted) {
+			names = append(names, quoted)
+		}
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
+}

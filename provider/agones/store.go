@@ -1,0 +1,194 @@
+package agones
+
+import (
+	"context"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/postern-proxy/postern/internal/resolve"
+	"github.com/postern-proxy/postern/route"
+)
+
+const (
+	// firstAnswers bounds how long readiness waits for DNS and for Pods.
+	firstAnswers = 6 * time.Second
+	// largeLoad is the number of servers whose garbage is worth handing back at once.
+	largeLoad = 5000
+)
+
+// store keeps a table true to the servers that a source gives it, as their
+// names resolve and their Pods answer.
+type store struct {
+	*rules
+	ctx      context.Context
+	table    *route.Table
+	names    *resolve.Cache
+	pods     *podFinder // nil without a cluster
+	warnings *rate.Limiter
+
+	mu      sync.Mutex
+	servers map[route.ID]*server
+	byName  map[string]map[*server]struct{} // who uses each host name
+	waiting map[*server]struct{}            // who lacks a first answer
+	muted   int                             // warnings left out since the last one
+}
+
+func newStore(ctx context.Context, r *rules, table *route.Table) *store {
+	st := &store{
+		rules: r, ctx: ctx, table: table, warnings: rate.NewLimiter(10, 200),
+		servers: map[route.ID]*server{}, byName: map[string]map[*server]struct{}{}, waiting: map[*server]struct{}{},
+	}
+	st.names = resolve.New(ctx, r.lookup, st.nameChanged)
+	return st
+}
+
+// put adds or changes one server.
+func (st *store) put(s *server) error {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.follow(s)
+	if err := st.table.Put(st.endpoint(s)); err != nil {
+		st.unfollow(s)
+		return err
+	}
+	st.adopt(s)
+	return nil
+}
+
+func (st *store) delete(id route.ID) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.table.Delete(id)
+	st.forget(id)
+}
+
+// replace makes servers the whole content of a namespace, or of all of them if
+// it is empty, in one write.
+func (st *store) replace(namespace string, servers map[route.ID]*server) error {
+	if len(servers) >= largeLoad {
+		defer debug.FreeOSMemory()
+	}
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	var gone []route.ID
+	endpoints := make([]*route.Endpoint, 0, len(servers))
+	for id := range st.servers {
+		if namespace != "" && id.Namespace != namespace {
+			endpoints = append(endpoints, st.table.Get(id))
+		} else if servers[id] == nil {
+			gone = append(gone, id)
+		}
+	}
+	for _, s := range servers {
+		st.follow(s)
+		endpoints = append(endpoints, st.endpoint(s))
+	}
+	if err := st.table.Replace(st.cluster, endpoints); err != nil {
+		for _, s := range servers {
+			st.unfollow(s)
+		}
+		return err
+	}
+	for _, s := range servers {
+		st.adopt(s)
+	}
+	for _, id := range gone {
+		st.forget(id)
+	}
+	return nil
+}
+
+// settle waits a short while for the first answers about the present servers.
+func (st *store) settle() {
+	ctx, cancel := context.WithTimeout(st.ctx, firstAnswers)
+	defer cancel()
+	for st.waits() && sleep(ctx, 5*time.Millisecond) {
+		continue
+	}
+}
+
+func (st *store) waits() bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return len(st.waiting) > 0
+}
+
+// follow starts the look-ups that a server needs. It comes before the unfollow
+// of the server's last version, so that the answers they share live on.
+func (st *store) follow(s *server) {
+	for name := range s.names {
+		if st.byName[name] == nil {
+			st.byName[name] = map[*server]struct{}{}
+		}
+		st.byName[name][s] = struct{}{}
+	}
+	if s.needsPod() {
+		s.pod = st.podOf(s)
+		s.pod.users++
+	}
+}
+
+func (st *store) unfollow(s *server) {
+	delete(st.waiting, s)
+	for name := range s.names {
+		if delete(st.byName[name], s); len(st.byName[name]) == 0 {
+			delete(st.byName, name)
+			st.names.Forget(name)
+		}
+	}
+	if s.pod != nil {
+		if s.pod.users--; s.pod.users == 0 {
+			s.pod.stop()
+		}
+	}
+}
+
+// adopt puts s in the place of its last version, once the table has taken it.
+func (st *store) adopt(s *server) {
+	id := s.draft.ID
+	last := st.servers[id]
+	if s.badTokens != "" && (last == nil || last.badTokens != s.badTokens) {
+		st.warn("ignoring a bad token", id, s.badTokens)
+	}
+	if last != nil {
+		st.unfollow(last)
+		// If the table kept an equal endpoint, hold its tokens and not a second copy.
+		s.draft.Tokens = st.table.Get(id).Tokens
+	}
+	st.servers[id] = s
+}
+
+func (st *store) forget(id route.ID) {
+	if s := st.servers[id]; s != nil {
+		st.unfollow(s)
+		delete(st.servers, id)
+	}
+}
+
+func (st *store) nameChanged(name string) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	for s := range st.byName[name] {
+		st.relocate(s)
+	}
+}
+
+func (st *store) relocate(s *server) {
+	_ = st.table.Put(st.endpoint(s)) // a new address meets no limit
+}
+
+// warn is rationed: one wrong flag can make every server of a fleet complain.
+func (st *store) warn(what string, id route.ID, why string) {
+	if !st.warnings.Allow() {
+		st.muted++
+		return
+	}
+	if st.muted > 0 {
+		st.log.Warn("left out warnings about GameServers: `postern endpoints` lists all that are skipped", "count", st.muted)
+		st.muted = 0
+	}
+	st.log.Warn(what, "server", id.String(), "reason", why)
+}
