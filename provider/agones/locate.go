@@ -13,7 +13,7 @@ import (
 )
 
 // hostName keeps from DNS what is no name, such as a mistyped IP address.
-var hostName = regexp.MustCompile(`^([\w-]{1,63}\.){0,30}[\w-]{0,62}[A-Za-z][\w-]{0,62}\.?$`)
+var hostName = regexp.MustCompile(`^([\w-]+\.)*[\w-]*[A-Za-z][\w-]*\.?$`)
 
 func isLiteral(host string) bool {
 	addr, err := netip.ParseAddr(host)
@@ -77,7 +77,7 @@ func (st *store) locate(s *server) (netip.Addr, ports, error) {
 // addrs fails if no host has an address, or if one's first answer is not in.
 func (st *store) addrs(hosts []string) (all []netip.Addr, failure error) {
 	for _, host := range hosts {
-		if !isLiteral(host) && !hostName.MatchString(host) {
+		if !isLiteral(host) && (len(host) > 254 || !hostName.MatchString(host)) {
 			failure = cmp.Or(failure, fmt.Errorf("address %w", value.Bad(host, "an IP address or a host name")))
 			continue
 		}
