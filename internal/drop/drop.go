@@ -9,6 +9,7 @@ type Reason uint8
 const (
 	ReceiveOverflow Reason = iota
 	TooLarge
+	OpeningLimit
 	OpeningIncomplete
 	NoStreams
 	NoCapture
@@ -34,6 +35,7 @@ const (
 var texts = [Count]struct{ label, advice string }{
 	ReceiveOverflow:    {"receive_overflow", "The kernel's receive buffer was full. Add workers or proxies, or raise net.core.rmem_max."},
 	TooLarge:           {"too_large", "The datagram was over 65,507 bytes, on arrival or after a filter."},
+	OpeningLimit:       {"opening_limit", "Too many TCP connections were still opening. It is a flood, or servers answer slowly."},
 	OpeningIncomplete:  {"opening_incomplete", "A TCP client closed or stalled before it had sent its opening. It must send its token first."},
 	NoStreams:          {"no_streams", "The filter chain cannot serve TCP. Use a prefix or suffix capture, or --protocol udp."},
 	NoCapture:          {"no_capture", "The packet was too short for the capture, or did not match it. Check the token's size."},

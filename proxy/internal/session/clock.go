@@ -1,0 +1,106 @@
+package session
+
+import (
+	"container/heap"
+	"sync"
+	"time"
+)
+
+const (
+	// A lease rests until its server has been silent on it for leaseRest, so that
+	// late replies reach no stranger, but never for longer than maxLeaseRest.
+	leaseRest    = 10 * time.Second
+	maxLeaseRest = 60 * time.Second
+)
+
+// ExpireWhenIdle puts a stream under the idle timeout, as datagrams always are.
+func (t *Table) ExpireWhenIdle(s *Session) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s.ended == 0 {
+		t.timers.set(s, t.Now()+t.config.IdleTimeout)
+	}
+}
+
+func (t *Table) startClock() (stop func()) {
+	done := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() {
+		tick := time.NewTicker(min(max(t.config.IdleTimeout/8, time.Millisecond), time.Second))
+		defer tick.Stop()
+		for {
+			select {
+			case <-done:
+				return
+			case <-tick.C:
+				for now := t.Now(); t.visitDue(now); { //nolint:revive // visitDue does the work
+				}
+			}
+		}
+	})
+	return func() { close(done); running.Wait() }
+}
+
+// visitDue looks at one session whose time has come, if there is one. Packets
+// never touch the timers, so most visits only set the next.
+func (t *Table) visitDue(now Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.timers) == 0 || t.timers[0].due > now {
+		return false
+	}
+	s := t.timers[0]
+	deadline := s.lastHeard() + t.config.IdleTimeout
+	if s.ended != 0 {
+		deadline = min(s.lastHeard()+leaseRest, s.ended+maxLeaseRest)
+	}
+	switch {
+	case deadline > now:
+		t.timers.set(s, deadline)
+	case s.ended == 0:
+		t.end(s)
+	default:
+		t.timers.clear(s)
+		t.byLease.Delete(flowOf(&s.Lease))
+		t.leases.free(s)
+	}
+	return true
+}
+
+// timers is a heap by due time. Session.timer is the position plus one.
+type timers []*Session
+
+func (h *timers) set(s *Session, due Time) {
+	if s.due = due; s.timer == 0 {
+		heap.Push(h, s)
+	} else {
+		heap.Fix(h, int(s.timer-1))
+	}
+}
+
+func (h *timers) clear(s *Session) {
+	if s.timer != 0 {
+		heap.Remove(h, int(s.timer-1))
+	}
+}
+
+func (h timers) Len() int           { return len(h) }
+func (h timers) Less(i, j int) bool { return h[i].due < h[j].due }
+
+func (h timers) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].timer, h[j].timer = int32(i+1), int32(j+1)
+}
+
+func (h *timers) Push(s any) {
+	*h = append(*h, s.(*Session))
+	s.(*Session).timer = int32(len(*h))
+}
+
+func (h *timers) Pop() any {
+	last := len(*h) - 1
+	s := (*h)[last]
+	s.timer, (*h)[last] = 0, nil
+	*h = (*h)[:last]
+	return s
+}

@@ -1,0 +1,130 @@
+package session
+
+import (
+	"errors"
+	"hash/maphash"
+	"math/bits"
+	"net/netip"
+
+	"github.com/postern-proxy/postern/proxy/internal/socket"
+)
+
+// leases shares a few upstream sockets among all servers. A server tells its
+// players apart by our source port, so it sees each socket in one session only.
+// Taking the lowest free socket keeps the pool small, and so the batches large.
+type leases struct {
+	config  *Config
+	sockets []sharedSocket // by slot; open while in use
+	pools   map[netip.AddrPort]*pool
+	turn    int
+}
+
+type sharedSocket struct {
+	*socket.Socket
+	users int
+}
+
+// pool is the slots that one server address has in use or at rest.
+type pool struct {
+	taken        []uint64
+	first, count int
+}
+
+var errNoSlot = errors.New("every source port is in use")
+
+func newLeases(config *Config) leases {
+	return leases{config: config, pools: map[netip.AddrPort]*pool{}}
+}
+
+func (l *leases) scarce(server netip.AddrPort) bool {
+	p := l.pools[server]
+	return p != nil && p.count >= l.config.MaxSockets*3/4
+}
+
+// take finds a socket for s.Lease.Remote.
+func (l *leases) take(s *Session) error {
+	p := l.pool(s.Lease.Remote)
+	slot := p.lowestFree()
+	if slot >= l.config.MaxSockets {
+		return errNoSlot
+	}
+	if l.at(slot).Socket == nil {
+		opened, err := l.config.OpenSocket(slot)
+		if err != nil {
+			return err
+		}
+		l.at(slot).Socket = opened
+	}
+	l.occupy(s, p, slot)
+	return nil
+}
+
+// pool returns a server's pool, which is only kept once it is occupied.
+func (l *leases) pool(server netip.AddrPort) *pool {
+	if p := l.pools[server]; p != nil {
+		return p
+	}
+	l.turn++
+	return &pool{first: l.turn % l.config.Lanes}
+}
+
+func (l *leases) at(slot int) *sharedSocket {
+	for len(l.sockets) <= slot {
+		l.sockets = append(l.sockets, sharedSocket{})
+	}
+	return &l.sockets[slot]
+}
+
+func (l *leases) occupy(s *Session, p *pool, slot int) {
+	for len(p.taken) <= slot/64 {
+		p.taken = append(p.taken, 0)
+	}
+	p.taken[slot/64] |= 1 << (slot % 64)
+	p.count++
+	l.pools[s.Lease.Remote] = p
+	l.sockets[slot].users++
+	s.slot, s.Lease.Socket = int32(slot), l.sockets[slot].Socket
+}
+
+func (l *leases) free(s *Session) {
+	p := l.pools[s.Lease.Remote]
+	p.taken[s.slot/64] &^= 1 << (s.slot % 64)
+	if p.count--; p.count == 0 {
+		delete(l.pools, s.Lease.Remote)
+	}
+	shared := &l.sockets[s.slot]
+	if shared.users--; shared.users == 0 {
+		shared.Close()
+		shared.Socket = nil
+	}
+}
+
+func (p *pool) lowestFree() int {
+	slot := p.first
+	for slot/64 < len(p.taken) {
+		run := bits.TrailingZeros64(^(p.taken[slot/64] >> (slot % 64)))
+		if run == 0 {
+			break
+		}
+		slot += run
+	}
+	return slot
+}
+
+// knocks remembers recent senders in fixed space; a newer one may push one out.
+type knocks struct {
+	seed maphash.Seed
+	seen []uint32
+}
+
+// again notes a sender, and reports whether it was noted before.
+func (k *knocks) again(sender flow) bool {
+	if k.seen == nil {
+		k.seed, k.seen = maphash.MakeSeed(), make([]uint32, 1<<20)
+	}
+	hash := maphash.Comparable(k.seed, sender)
+	cell, mark := &k.seen[hash%uint64(len(k.seen))], uint32(hash>>32)|1
+	known := *cell == mark
+	*cell = mark
+	return known
+}

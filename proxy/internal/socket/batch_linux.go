@@ -1,0 +1,103 @@
+package socket
+
+import (
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// batch gives each worker an epoll set of sockets, which it reads with recvmmsg.
+type batch struct {
+	registry
+	workers []*worker
+	running sync.WaitGroup
+}
+
+// NewBatch returns Linux's default path, with its workers running.
+func NewBatch(workers int, newHandler func() Handler) (Path, error) {
+	b := &batch{}
+	for range workers {
+		w, err := newWorker(&b.registry, newHandler())
+		if err != nil {
+			b.Close()
+			return nil, err
+		}
+		b.workers = append(b.workers, w)
+		b.running.Go(w.run)
+	}
+	return b, nil
+}
+
+func (b *batch) Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error) {
+	// Keep a copy that Go's poller does not know, or each packet would wake it too.
+	defer conn.Close()
+	t := &descriptor{path: b, worker: b.workers[lane%len(b.workers)]}
+	s := newSocket(conn, owner, t)
+	t.id = s.id
+	err := control(conn, func(fd int) (err error) {
+		if owner != nil && s.Addr.Addr().IsUnspecified() {
+			if err := askForDestination(fd, s.Addr.Addr().Is4()); err != nil {
+				return err
+			}
+		}
+		t.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		return os.NewSyscallError("dup", err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	t.users.Store(1)
+	if err := b.add(s, func() uint32 { return overflows(t.fd) }); err != nil {
+		t.release()
+		return nil, err
+	}
+	if err := t.worker.watch(unix.EPOLL_CTL_ADD, t); err != nil {
+		t.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (b *batch) Close() {
+	b.closeAll()
+	for _, w := range b.workers {
+		w.stop()
+	}
+	b.running.Wait()
+}
+
+// descriptor counts its users, so that its number is not reused under a worker
+// that is about to send on it.
+type descriptor struct {
+	fd     int
+	users  atomic.Int32
+	id     uint32
+	path   *batch
+	worker *worker
+}
+
+func (d *descriptor) acquire() bool {
+	for {
+		users := d.users.Load()
+		if users == 0 || d.users.CompareAndSwap(users, users+1) {
+			return users > 0
+		}
+	}
+}
+
+func (d *descriptor) release() {
+	if d.users.Add(-1) == 0 {
+		_ = unix.Close(d.fd)
+	}
+}
+
+func (d *descriptor) Close() {
+	if d.path.remove(d.id) {
+		// Closing alone would leave it in the set while another process has a copy.
+		_ = d.worker.watch(unix.EPOLL_CTL_DEL, d)
+		d.release()
+	}
+}

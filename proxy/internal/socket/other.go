@@ -1,0 +1,16 @@
+//go:build !linux
+
+package socket
+
+import "errors"
+
+// NewBatch fails: the batch path is made of Linux's system calls.
+func NewBatch(int, func() Handler) (Path, error) {
+	return nil, errors.New("the batch datapath needs Linux: use --datapath portable")
+}
+
+type scratch struct{}
+
+func sharePort(int) error  { return errors.ErrUnsupported }
+func tune(int) error       { return nil }
+func overflows(int) uint32 { return 0 }

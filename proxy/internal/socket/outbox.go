@@ -1,0 +1,60 @@
+package socket
+
+import "slices"
+
+// message is a datagram to send. It borrows both fields until the flush.
+type message struct {
+	to      *Peer
+	payload []byte
+}
+
+// Outbox gathers a worker's outgoing datagrams, so that all for one socket
+// leave in one call. The zero value is ready for use.
+type Outbox struct {
+	queued  []message
+	order   []uint64 // socket id, then position in queued
+	run     []message
+	scratch scratch
+}
+
+// Sent is what became of a flush.
+type Sent struct {
+	Packets, Bytes, Failed int
+}
+
+// Add queues a datagram.
+func (o *Outbox) Add(to *Peer, payload []byte) {
+	o.order = append(o.order, uint64(to.Socket.id)<<32|uint64(len(o.queued)))
+	o.queued = append(o.queued, message{to, payload})
+}
+
+// Flush sends everything queued, keeping the order within each socket. A
+// datagram that the kernel refuses costs only itself.
+func (o *Outbox) Flush() (sent Sent) {
+	slices.Sort(o.order)
+	for i, key := range o.order {
+		o.run = append(o.run, o.queued[uint32(key)])
+		if i+1 == len(o.order) || o.order[i+1]>>32 != key>>32 {
+			o.sendRun(&sent)
+		}
+	}
+	o.queued, o.order = o.queued[:0], o.order[:0]
+	return sent
+}
+
+func (o *Outbox) sendRun(sent *Sent) {
+	for rest := o.run; len(rest) > 0; {
+		n, err := rest[0].to.Socket.send(&o.scratch, rest)
+		if err != nil {
+			sent.Failed++
+			rest = rest[1:]
+			continue
+		}
+		for _, m := range rest[:n] {
+			sent.Bytes += len(m.payload)
+		}
+		sent.Packets += n
+		rest = rest[n:]
+	}
+	o.run = o.run[:0]
+}

@@ -1,0 +1,126 @@
+package socket
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"golang.org/x/net/ipv4"
+	"golang.org/x/net/ipv6"
+)
+
+// portable reads each socket in a goroutine of its own, through package net.
+type portable struct {
+	registry
+	lanes   []lane
+	readers sync.WaitGroup
+}
+
+// lane lets many readers take turns at one handler.
+type lane struct {
+	sync.Mutex
+	handle Handler
+}
+
+// NewPortable returns the path that runs on every system.
+func NewPortable(workers int, newHandler func() Handler) (Path, error) {
+	p := &portable{lanes: make([]lane, workers)}
+	for i := range p.lanes {
+		p.lanes[i].handle = newHandler()
+	}
+	return p, nil
+}
+
+func (p *portable) Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error) {
+	t := &netTransport{path: p, conn: conn}
+	s := newSocket(conn, owner, t)
+	t.id = s.id
+	if owner != nil && s.Addr.Addr().IsUnspecified() {
+		// Windows cannot tell us, and picks the source of replies by itself.
+		if s.Addr.Addr().Is4() {
+			_ = ipv4.NewPacketConn(conn).SetControlMessage(ipv4.FlagDst, true)
+		} else {
+			_ = ipv6.NewPacketConn(conn).SetControlMessage(ipv6.FlagDst, true)
+		}
+	}
+	if err := p.add(s, t.overflows); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	p.readers.Go(func() { read(conn, s, &p.lanes[lane%len(p.lanes)]) })
+	return s, nil
+}
+
+func (p *portable) Close() {
+	p.closeAll()
+	p.readers.Wait()
+}
+
+func read(conn *net.UDPConn, s *Socket, lane *lane) {
+	batch := []Datagram{{Buf: make([]byte, bufferSize)}}
+	d, info := &batch[0], make([]byte, 64)
+	for {
+		size, infoSize, _, from, err := conn.ReadMsgUDPAddrPort(d.Buf[Headroom:], info)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil { // it concerns one packet, not the socket
+			time.Sleep(time.Millisecond)
+			continue
+		}
+		d.Size = size
+		d.Peer = Peer{s, netip.AddrPortFrom(from.Addr().Unmap(), from.Port()), destination(s, info[:infoSize])}
+		lane.Lock()
+		lane.handle(batch)
+		lane.Unlock()
+	}
+}
+
+func destination(s *Socket, info []byte) netip.Addr {
+	if len(info) == 0 {
+		return netip.Addr{}
+	}
+	var ip net.IP
+	if s.Addr.Addr().Is4() {
+		var m ipv4.ControlMessage
+		_ = m.Parse(info)
+		ip = m.Dst
+	} else {
+		var m ipv6.ControlMessage
+		_ = m.Parse(info)
+		ip = m.Dst
+	}
+	addr, _ := netip.AddrFromSlice(ip)
+	return addr.Unmap()
+}
+
+type netTransport struct {
+	path *portable
+	id   uint32
+	conn *net.UDPConn
+}
+
+func (t *netTransport) send(_ *scratch, out []message) (int, error) {
+	var info []byte
+	switch source := out[0].to.Local; {
+	case source.Is4():
+		info = (&ipv4.ControlMessage{Src: source.AsSlice()}).Marshal()
+	case source.Is6():
+		info = (&ipv6.ControlMessage{Src: source.AsSlice()}).Marshal()
+	}
+	_, _, err := t.conn.WriteMsgUDPAddrPort(out[0].payload, info, out[0].to.Remote)
+	return 1, err
+}
+
+func (t *netTransport) overflows() (n uint32) {
+	_ = control(t.conn, func(fd int) error { n = overflows(fd); return nil })
+	return n
+}
+
+func (t *netTransport) Close() {
+	if t.path.remove(t.id) {
+		t.conn.Close()
+	}
+}

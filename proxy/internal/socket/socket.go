@@ -1,0 +1,74 @@
+// Package socket moves datagrams between the kernel and a Handler, and makes
+// no decision about them. It is the seam between the batch and portable paths.
+package socket
+
+import (
+	"net"
+	"net/netip"
+	"sync/atomic"
+)
+
+const (
+	// Headroom is the free space before a received payload, for filters to grow into.
+	Headroom = 128
+	// bufferSize holds the largest UDP payload of either family, so the kernel
+	// never truncates. It is no multiple of a page, so that the buffers of a
+	// batch do not compete for the same cache sets.
+	bufferSize = Headroom + 1<<16 + 192
+	// kernelBuffer is what we ask for each way. The kernel may grant less.
+	kernelBuffer = 4 << 20
+)
+
+// Peer is the far end of a datagram, and our end of it.
+type Peer struct {
+	Socket *Socket
+	Remote netip.AddrPort
+	// Local is the address that Remote sent to, if Socket has several.
+	Local netip.Addr
+}
+
+// Datagram is a received packet. Its payload is Buf[Headroom:Headroom+Size].
+type Datagram struct {
+	Peer
+	Buf  []byte
+	Size int
+}
+
+// Handler is given batches one at a time, and borrows each until it returns.
+type Handler func(batch []Datagram)
+
+// Path reads sockets.
+type Path interface {
+	// Serve takes over conn, even if it fails. The datagrams of one socket reach
+	// a handler in order. Sockets with consecutive lanes share the load.
+	Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error)
+	// Overflows counts the datagrams that the kernel dropped for want of buffer
+	// space, on sockets with an owner and on those without.
+	Overflows() (owned, unowned uint64)
+	// Close closes every socket and waits for the handlers.
+	Close()
+}
+
+// Socket is a UDP socket that any worker may send on.
+type Socket struct {
+	Addr netip.AddrPort
+	// Owner tells the handler what the socket is for.
+	Owner any
+
+	id uint32
+	transport
+}
+
+// transport is what differs between paths.
+type transport interface {
+	// send sends a prefix of out, of at least one message, or fails on the first.
+	send(s *scratch, out []message) (sent int, err error)
+	// Close may be called at any time, and more than once.
+	Close()
+}
+
+var lastID atomic.Uint32
+
+func newSocket(conn *net.UDPConn, owner any, t transport) *Socket {
+	return &Socket{Addr: AddrOf(conn.LocalAddr()), Owner: owner, id: lastID.Add(1), transport: t}
+}

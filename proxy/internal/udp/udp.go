@@ -1,0 +1,118 @@
+// Package udp is the packet loop, the same on every path.
+//
+// A batch goes through three stages, on one worker:
+//
+//  1. Each datagram is filtered in place and matched to its session.
+//  2. What passes is queued, by reference, in the outbox of its direction.
+//  3. Both outboxes are flushed, and the batch is counted.
+//
+// One socket's datagrams all come to one worker, and an outbox keeps their
+// order, so a session's packets stay in order.
+package udp
+
+import (
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/proxy/internal/door"
+	"github.com/postern-proxy/postern/proxy/internal/meter"
+	"github.com/postern-proxy/postern/proxy/internal/session"
+	"github.com/postern-proxy/postern/proxy/internal/socket"
+	"github.com/postern-proxy/postern/route"
+)
+
+type worker struct {
+	sessions             *session.Table
+	traffic              *meter.Traffic
+	packet               filters.Packet
+	toServers, toPlayers socket.Outbox
+}
+
+// NewHandler returns one worker's handler. Sockets that face players are owned
+// by a *door.Door; upstream sockets have no owner.
+func NewHandler(routes *route.Table, sessions *session.Table, traffic *meter.Traffic) socket.Handler {
+	return (&worker{sessions: sessions, traffic: traffic, packet: filters.Packet{Routes: routes}}).handle
+}
+
+func (w *worker) handle(batch []socket.Datagram) {
+	now := w.sessions.Now()
+	for i := range batch {
+		d := &batch[i]
+		if in, ok := d.Socket.Owner.(*door.Door); ok {
+			if err := w.fromPlayer(in, d, now); err != nil {
+				w.traffic.Read.Dropped(err, 1)
+			}
+		} else if err := w.fromServer(d, now); err != nil {
+			w.traffic.Write.Dropped(err, 1)
+		}
+	}
+	read, written := w.toServers.Flush(), w.toPlayers.Flush()
+	took := w.sessions.Now() - now
+	count(&w.traffic.Read, read, took)
+	count(&w.traffic.Write, written, took)
+}
+
+// fromPlayer fails only if no server gets the datagram.
+func (w *worker) fromPlayer(in *door.Door, d *socket.Datagram, now session.Time) error {
+	p, err := w.load(d)
+	if err == nil {
+		err = in.Route(in.Chain(), p)
+	}
+	if err != nil {
+		return err
+	}
+	taken := false
+	for i, server := range p.Servers() {
+		s, refusal := w.sessions.Datagram(&d.Peer, server, p.Token(i), now)
+		if refusal != nil {
+			err = refusal
+			continue
+		}
+		w.toServers.Add(&s.Lease, p.Bytes())
+		taken = true
+	}
+	if taken {
+		return nil
+	}
+	return err
+}
+
+func (w *worker) fromServer(d *socket.Datagram, now session.Time) error {
+	s := w.sessions.ByLease(&d.Peer)
+	if s == nil {
+		return drop.NoSession
+	}
+	s.HeardServer(now)
+	player := s.Player()
+	if player == nil {
+		return drop.NoSession
+	}
+	p, err := w.load(d)
+	if err != nil {
+		return err
+	}
+	p.To = player.Remote
+	if err := player.Socket.Owner.(*door.Door).Chain().Write(p); err != nil {
+		return err
+	}
+	w.toPlayers.Add(&player.Peer, p.Bytes())
+	return nil
+}
+
+func (w *worker) load(d *socket.Datagram) (*filters.Packet, error) {
+	if d.Size > filters.MaxPacket { // IPv6 allows 20 bytes more
+		return nil, drop.TooLarge
+	}
+	w.packet.Reset(d.Buf, socket.Headroom, socket.Headroom+d.Size)
+	w.packet.From = d.Remote
+	return &w.packet, nil
+}
+
+func count(flow *meter.Flow, sent socket.Sent, took session.Time) {
+	if sent.Packets > 0 {
+		flow.Sent(sent.Packets, sent.Bytes)
+		flow.Took(took, sent.Packets)
+	}
+	if sent.Failed > 0 {
+		flow.Dropped(drop.SendFailed, sent.Failed)
+	}
+}

@@ -1,0 +1,195 @@
+// Package proxy relays players' UDP and TCP, on one port, to the servers of a
+// route table.
+//
+//	p, err := proxy.Listen(proxy.Options{Routes: table, Port: 7777})
+//	...
+//	p.Drain(ctx) // let matches finish
+//	p.Close()
+package proxy
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/internal/upstream"
+	"github.com/postern-proxy/postern/proxy/internal/door"
+	"github.com/postern-proxy/postern/proxy/internal/meter"
+	"github.com/postern-proxy/postern/proxy/internal/session"
+	"github.com/postern-proxy/postern/proxy/internal/socket"
+	"github.com/postern-proxy/postern/proxy/internal/tcp"
+	"github.com/postern-proxy/postern/proxy/internal/udp"
+	"github.com/postern-proxy/postern/route"
+)
+
+var paths = map[Datapath]func(workers int, newHandler func() socket.Handler) (socket.Path, error){
+	Batch:    socket.NewBatch,
+	Portable: socket.NewPortable,
+}
+
+// Proxy is a running relay. Its methods may be called from any goroutine.
+type Proxy struct {
+	options  Options
+	addr     netip.AddrPort
+	policy   upstream.Policy
+	chain    atomic.Pointer[filters.Chain]
+	meter    meter.Meter
+	sessions *session.Table
+	path     socket.Path
+	streams  *tcp.Relay
+
+	closing sync.Once
+	cleanup []func() // run in reverse
+}
+
+// Listen binds the port and relays in the background, until Close.
+func Listen(options Options) (*Proxy, error) {
+	if err := options.complete(); err != nil {
+		return nil, err
+	}
+	p := &Proxy{options: options}
+	p.SetFilters(options.Filters)
+	if err := p.start(); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Proxy) start() error {
+	o := &p.options
+	shared, err := bindPort(netip.AddrPortFrom(o.Bind, o.Port), o)
+	if err != nil {
+		return err
+	}
+	p.onClose(shared.close)
+	p.addr = shared.addr
+	p.policy = upstream.Policy{Allowed: o.AllowedUpstreams, Own: newOwnListeners(shared.addr, o).has}
+	p.onClose(o.Routes.Subscribe(p.reportForbidden))
+
+	if err := p.startSessions(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	p.onClose(cancel)
+	p.onClose(shared.close) // before waiting for its accept loop
+	return p.serve(ctx, shared, door.Shared(&p.chain))
+}
+
+// startSessions starts all that is behind the doors.
+func (p *Proxy) startSessions() (err error) {
+	o := &p.options
+	p.sessions = session.NewTable(session.Config{
+		Routes: o.Routes, Policy: p.policy, Meter: &p.meter,
+		IdleTimeout: o.IdleTimeout, MaxSessions: o.MaxSessions,
+		OpenSocket: p.openUpstream, MaxSockets: maxUpstreamSockets(), Lanes: o.Workers,
+	})
+	p.streams = &tcp.Relay{
+		Routes: o.Routes, Sessions: p.sessions, Traffic: p.meter.NewTraffic(meter.TCP), Log: o.Log,
+		OpeningTimeout: o.OpeningTimeout, DialTimeout: o.DialTimeout,
+	}
+	p.onClose(p.streams.Wait)
+	p.onClose(p.sessions.Close)
+
+	p.path, err = paths[o.Datapath](o.Workers, func() socket.Handler {
+		return udp.NewHandler(o.Routes, p.sessions, p.meter.NewTraffic(meter.UDP))
+	})
+	if err != nil {
+		return err
+	}
+	p.onClose(p.path.Close)
+	p.countOverflows()
+	return nil
+}
+
+func (p *Proxy) openUpstream(slot int) (*socket.Socket, error) {
+	conn, err := socket.Ephemeral()
+	if err != nil {
+		return nil, err
+	}
+	return p.path.Serve(conn, slot, nil)
+}
+
+func (p *Proxy) serve(ctx context.Context, port *port, in *door.Door) error {
+	for lane, conn := range port.udp {
+		if _, err := p.path.Serve(conn, lane, in); err != nil {
+			return err
+		}
+	}
+	port.udp = nil
+	if port.tcp != nil {
+		p.streams.Serve(ctx, port.tcp, in)
+	}
+	return nil
+}
+
+func (p *Proxy) countOverflows() {
+	traffic := p.meter.NewTraffic(meter.UDP)
+	var read, written uint64
+	p.meter.Poll(func() {
+		atDoors, upstream := p.path.Overflows()
+		traffic.Read.Dropped(drop.ReceiveOverflow, int(atDoors-read))
+		traffic.Write.Dropped(drop.ReceiveOverflow, int(upstream-written))
+		read, written = atDoors, upstream
+	})
+}
+
+// reportForbidden only tells the operator: admission does the refusing.
+func (p *Proxy) reportForbidden(changes []route.Change) {
+	for _, c := range changes {
+		if c.New == nil || c.Old != nil && c.Old.UDP == c.New.UDP && c.Old.TCP == c.New.TCP {
+			continue
+		}
+		if err := p.policy.Check(c.New); err != nil {
+			p.options.Log.Warn("refusing to relay to a server", "server", c.ID(), "why", err)
+		}
+	}
+}
+
+// Addr returns the address and port that the proxy listens on.
+func (p *Proxy) Addr() netip.AddrPort { return p.addr }
+
+// Datapath returns the path that is in use.
+func (p *Proxy) Datapath() Datapath { return p.options.Datapath }
+
+// Metrics returns the proxy's metrics. Their names have no prefix: add one with
+// prometheus.WrapRegistererWithPrefix.
+func (p *Proxy) Metrics() prometheus.Collector { return &p.meter }
+
+// SetFilters replaces the chain, from the next packet on. Sessions stay.
+func (p *Proxy) SetFilters(chain *filters.Chain) {
+	if _, err := chain.Opening(); err != nil && !p.options.NoTCP {
+		p.options.Log.Warn("TCP connections will be refused", "why", err)
+	}
+	p.chain.Store(chain)
+}
+
+// Drain refuses new sessions, and waits until the others have ended or ctx does.
+// It returns how many are left.
+func (p *Proxy) Drain(ctx context.Context) int {
+	p.sessions.Drain()
+	for p.sessions.Len() > 0 && ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+	return p.sessions.Len()
+}
+
+// Close ends every session at once, and returns when nothing is left running.
+func (p *Proxy) Close() {
+	p.closing.Do(func() {
+		for i := len(p.cleanup) - 1; i >= 0; i-- {
+			p.cleanup[i]()
+		}
+	})
+}
+
+func (p *Proxy) onClose(do func()) { p.cleanup = append(p.cleanup, do) }

@@ -1,0 +1,226 @@
+package proxy
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"runtime"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.uber.org/goleak"
+
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/internal/gametest"
+	"github.com/postern-proxy/postern/internal/testenv"
+	"github.com/postern-proxy/postern/route"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// world is where a test's players, proxy and servers live.
+type world struct {
+	// Addresses by family: 4 or 6.
+	proxyIP, serverIP map[int]string
+	// otherProxyIP is a second IPv4 address of the proxy's host.
+	otherProxyIP string
+	// These open sockets on the players' and the servers' hosts.
+	asPlayer, asServer func(func())
+}
+
+var loopback = world{
+	proxyIP:      map[int]string{4: "127.0.0.1", 6: "::1"},
+	serverIP:     map[int]string{4: "127.0.0.1", 6: "::1"},
+	otherProxyIP: "127.0.0.2",
+	asPlayer:     func(do func()) { do() },
+	asServer:     func(do func()) { do() },
+}
+
+// rig is one proxy on one datapath.
+type rig struct {
+	*testing.T
+	world
+	*Proxy
+	path   Datapath
+	routes *route.Table
+}
+
+// onEveryPath makes a test part of the behaviour suite.
+func onEveryPath(t *testing.T, test func(r *rig)) {
+	t.Parallel()
+	for _, path := range []Datapath{Batch, Portable} {
+		if path == Portable || runtime.GOOS == "linux" {
+			t.Run(string(path), func(t *testing.T) {
+				t.Parallel()
+				test(newRig(t, path))
+			})
+		}
+	}
+}
+
+func newRig(t *testing.T, path Datapath) *rig {
+	return &rig{T: t, world: loopback, path: path, routes: route.NewTable(slog.New(slog.NewTextHandler(t.Output(), nil)))}
+}
+
+func byToken(more ...filters.Filter) *filters.Chain {
+	return filters.NewChain(append(filters.TokenSuffix(3), more...)...)
+}
+
+func (r *rig) start(o Options) {
+	r.Helper()
+	o.Routes, o.Datapath, o.Workers = r.routes, r.path, 3
+	o.Log = slog.New(slog.NewTextHandler(r.Output(), nil))
+	var err error
+	if r.Proxy, err = Listen(o); err != nil {
+		r.Fatal(err)
+	}
+	r.Cleanup(r.Close)
+}
+
+func (r *rig) at(ip string) netip.AddrPort {
+	return netip.AddrPortFrom(netip.MustParseAddr(ip), r.Addr().Port())
+}
+
+func (r *rig) player() *gametest.Player { return r.playerOf(r.at(r.proxyIP[4])) }
+
+func (r *rig) playerOf(to netip.AddrPort) (p *gametest.Player) {
+	r.asPlayer(func() { p = gametest.NewPlayer(r.T, to) })
+	return p
+}
+
+func (r *rig) dial(opening string) *gametest.Stream { return r.dialTo(r.at(r.proxyIP[4]), opening) }
+
+func (r *rig) dialTo(to netip.AddrPort, opening string) (s *gametest.Stream) {
+	r.asPlayer(func() { s = gametest.Dial(r.T, to, opening) })
+	return s
+}
+
+// game is a server and its route.
+type game struct {
+	*gametest.Server
+	rig      *rig
+	endpoint route.Endpoint
+}
+
+// game adds an open server that the test drives.
+func (r *rig) game(name string, tokens ...string) *game { return r.gameOn(4, name, tokens...) }
+
+func (r *rig) gameOn(family int, name string, tokens ...string) *game {
+	var s *gametest.Server
+	r.asServer(func() { s = gametest.Listen(r.T, r.serverIP[family]) })
+	return r.publish(s, name, tokens)
+}
+
+// echo adds an open server that answers by itself.
+func (r *rig) echo(name string, tokens ...string) *game {
+	var s *gametest.Server
+	r.asServer(func() { s = gametest.Echo(r.T, r.serverIP[4], name) })
+	return r.publish(s, name, tokens)
+}
+
+func (r *rig) publish(s *gametest.Server, name string, tokens []string) *game {
+	g := &game{s, r, route.Endpoint{
+		ID: route.ID{Cluster: "test", Namespace: "default", Name: name}, UID: "first",
+		UDP: s.Addr, TCP: s.Addr, State: route.Open, Tokens: tokens,
+	}}
+	return g.change(func(*route.Endpoint) {})
+}
+
+func (g *game) change(edit func(*route.Endpoint)) *game {
+	edit(&g.endpoint)
+	published := g.endpoint
+	if err := g.rig.routes.Put(&published); err != nil {
+		g.rig.Error(err)
+	}
+	return g
+}
+
+func (g *game) static(rank int) *game {
+	return g.change(func(e *route.Endpoint) { e.Static, e.Rank = true, rank })
+}
+
+// match is one player's UDP session and TCP connection with a game.
+type match struct {
+	game           *game
+	token          string
+	player         *gametest.Player
+	lease          netip.AddrPort
+	client, server *gametest.Stream
+}
+
+func (g *game) join(token string) *match {
+	g.rig.Helper()
+	m := &match{game: g, token: token, player: g.rig.player()}
+	m.player.Send("hello" + token)
+	m.lease = g.Expect("hello")
+	m.client = g.rig.dial(token)
+	m.server = g.Accept()
+	m.goesOn()
+	return m
+}
+
+// goesOn requires traffic both ways, and that the server sees the same source.
+func (m *match) goesOn() {
+	m.game.rig.Helper()
+	for range 3 {
+		m.player.Send("move" + m.token)
+		if from := m.game.Expect("move"); from != m.lease {
+			m.game.rig.Fatalf("the server's source moved from %v to %v", m.lease, from)
+		}
+		m.game.Send("state", m.lease)
+		m.player.Expect("state")
+	}
+	m.client.Send("chat")
+	m.server.Expect("chat")
+	m.server.Send("news")
+	m.client.Expect("news")
+}
+
+// hasEnded requires that the server no longer reaches the player.
+func (m *match) hasEnded() {
+	m.game.rig.Helper()
+	m.game.Send("late", m.lease)
+	m.player.ExpectNothing()
+	m.client.ExpectEnd()
+	m.server.ExpectEnd()
+}
+
+func (r *rig) metric(name string, labels ...string) float64 {
+	registry, page := prometheus.NewPedanticRegistry(), httptest.NewRecorder()
+	registry.MustRegister(r.Metrics())
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
+	return gametest.Sum(page.Body.String(), name, labels...)
+}
+
+func (r *rig) awaitMetric(want int, name string, labels ...string) {
+	r.Helper()
+	testenv.Eventually(r.T, fmt.Sprint(name, labels, " to be ", want), func() bool {
+		return r.metric(name, labels...) == float64(want)
+	})
+}
+
+func (r *rig) awaitDrops(want int, why drop.Reason) {
+	r.Helper()
+	r.awaitMetric(want, "packets_dropped_total", fmt.Sprintf("reason=%q", why.Error()))
+}
+
+// hook is a custom filter.
+type hook struct {
+	traits      filters.Traits
+	read, write func(*filters.Packet) error
+}
+
+func (h hook) Traits() filters.Traits        { return h.traits }
+func (h hook) Read(p *filters.Packet) error  { return call(h.read, p) }
+func (h hook) Write(p *filters.Packet) error { return call(h.write, p) }
+
+func call(f func(*filters.Packet) error, p *filters.Packet) error {
+	if f == nil {
+		return nil
+	}
+	return f(p)
+}
