@@ -19,6 +19,7 @@ type command struct {
 }
 
 var commands = []command{
+	proxyCommand,
 	endpointsCommand,
 	versionCommand,
 }

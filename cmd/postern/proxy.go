@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/value"
+	"github.com/postern-proxy/postern/proxy"
+)
+
+var proxyCommand = command{
+	name:    "proxy",
+	summary: "Relay players' UDP and TCP to game servers",
+	examples: `
+  # At the edge: route by the last 3 bytes of each datagram
+  postern proxy --agones --address-type InternalIP --token-suffix 3
+
+  # As a sidecar: everything goes to one server
+  postern proxy --to 127.0.0.1:7654`,
+	declare: func(f *flagSet) func([]string) error {
+		p := &proxyFlags{}
+		p.declare(f)
+		return p.run
+	},
+}
+
+type proxyFlags struct {
+	options            proxy.Options
+	protocol, datapath string
+	drainTimeout       time.Duration
+	sources            *sourceFlags
+	service            *serviceFlags
+}
+
+func (p *proxyFlags) declare(f *flagSet) {
+	o := &p.options
+	f.group("Listening")
+	one(f, &o.Port, "port,p", "7777", value.Port, "`PORT` for players, UDP and TCP")
+	one(f, &o.Bind, "bind", "", ipAddress, "`IP` to listen on (default all addresses, both families)")
+	one(f, &p.protocol, "protocol", "both", oneOf("both", "udp", "tcp"), "`both|udp|tcp`")
+	one(f, &p.datapath, "datapath", "", oneOf("batch", "portable"), "`batch|portable` (default batch on Linux)")
+	one(f, &o.Workers, "workers,w", "", between(1, 1024), "`N` packet workers (default one per core)")
+
+	p.sources = declareSources(f)
+
+	f.group("Sessions")
+	one(f, &o.IdleTimeout, "idle-timeout", "60s", atLeast(time.Millisecond), "end a UDP or half-closed TCP session after this `TIME` of silence")
+	one(f, &o.OpeningTimeout, "opening-timeout", "5s", atLeast(time.Millisecond), "`TIME` that a TCP client has to send its token")
+	one(f, &o.DialTimeout, "dial-timeout", "5s", atLeast(time.Millisecond), "`TIME` that a server has to accept a TCP connection")
+	one(f, &o.MaxSessions, "max-sessions", "250000", between(1, 10_000_000), "refuse new sessions past `N`, UDP and TCP together")
+	one(f, &p.drainTimeout, "drain-timeout", "30m", atLeast(0), "`TIME` that matches get to finish after SIGTERM")
+
+	p.service = declareService(f)
+}
+
+func (p *proxyFlags) run([]string) error {
+	if err := p.sources.check(); err != nil {
+		return err
+	}
+	s, err := p.service.start()
+	if err != nil {
+		return err
+	}
+	// Providers run only after the proxy has started, so it is there for a reload.
+	var relay *proxy.Proxy
+	providers, chain, err := p.sources.build(s, func(chain *filters.Chain) { relay.SetFilters(chain) })
+	if err != nil {
+		return err
+	}
+
+	o := p.options
+	o.Routes, o.Filters, o.Log, o.OwnListeners = s.routes, chain, s.log, s.listeners()
+	o.NoUDP, o.NoTCP, o.Datapath = p.protocol == "tcp", p.protocol == "udp", proxy.Datapath(p.datapath)
+	o.AllowedUpstreams = p.sources.agones.allowed
+	if relay, err = proxy.Listen(o); err != nil {
+		return err
+	}
+	defer relay.Close()
+	s.metrics.MustRegister(relay.Metrics())
+	s.log.Info("listening for players", "address", relay.Addr(), "protocol", p.protocol, "datapath", relay.Datapath(), "version", version())
+
+	return s.run(providers, func(ctx context.Context) {
+		s.log.Info("draining: no new sessions; signal again to stop at once", "timeout", p.drainTimeout.String())
+		ctx, cancel := context.WithTimeout(ctx, p.drainTimeout)
+		defer cancel()
+		s.log.Info("drained", "sessions_cut", relay.Drain(ctx))
+	})
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/postern-proxy/postern/internal/admin"
+	"github.com/postern-proxy/postern/provider"
+	"github.com/postern-proxy/postern/route"
+)
+
+// serviceFlags are those of the commands that keep running.
+type serviceFlags struct {
+	adminAddress string
+	noAdmin      bool
+	log          logFlags
+}
+
+func declareService(f *flagSet) *serviceFlags {
+	s := &serviceFlags{}
+	f.group("Admin and logs")
+	one(f, &s.adminAddress, "admin-address", "127.0.0.1:8000", hostPort, "`HOST:PORT` for health and metrics")
+	f.BoolVar(&s.noAdmin, "no-admin", false, "serve no health or metrics")
+	s.log.declare(f)
+	return s
+}
+
+// service is what proxy and agent share: a route table, the providers that fill
+// it, the admin server, and the way to stop.
+type service struct {
+	log     *slog.Logger
+	routes  *route.Table
+	metrics prometheus.Registerer // adds the prefix
+
+	providers []provider.Provider
+	registry  *prometheus.Registry
+	admin     net.Listener // nil with --no-admin
+	signals   chan os.Signal
+	draining  atomic.Bool
+}
+
+func (f *serviceFlags) start() (*service, error) {
+	s := &service{log: f.log.logger(), registry: prometheus.NewRegistry(), signals: make(chan os.Signal, 2)}
+	signal.Notify(s.signals, os.Interrupt, syscall.SIGTERM)
+	s.routes = route.NewTable(s.log)
+	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	s.metrics = prometheus.WrapRegistererWithPrefix("postern_", s.registry)
+	s.metrics.MustRegister(admin.RouteMetrics(s.routes, s.sources), prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version()},
+	}, func() float64 { return 1 }))
+
+	if !f.noAdmin {
+		var err error
+		if s.admin, err = net.Listen("tcp", f.adminAddress); err != nil {
+			return nil, fmt.Errorf("%w (choose another --admin-address, or --no-admin)", err)
+		}
+	}
+	return s, nil
+}
+
+// listeners returns what the service listens on, which no route may point to.
+func (s *service) listeners() []netip.AddrPort {
+	if s.admin == nil {
+		return nil
+	}
+	return []netip.AddrPort{s.admin.Addr().(*net.TCPAddr).AddrPort()}
+}
+
+func (s *service) sources() (all []provider.Status) {
+	for _, p := range s.providers {
+		all = append(all, p.Status()...)
+	}
+	return all
+}
+
+// synced returns nil once every source's first routes are in.
+func (s *service) synced() error {
+	for _, source := range s.sources() {
+		if !source.Synced {
+			return fmt.Errorf("waiting for the first routes from %s", source.Name)
+		}
+	}
+	return nil
+}
+
+func (s *service) ready() error {
+	if s.draining.Load() {
+		return errors.New("draining")
+	}
+	return s.synced()
+}
+
+// run runs the providers until one fails or a signal comes. On SIGTERM it calls
+// drain, with routes still flowing; Ctrl-C or a second signal cuts that short.
+func (s *service) run(providers []provider.Provider, drain func(context.Context)) error {
+	s.providers = providers
+	if s.admin != nil {
+		s.log.Info("serving health and metrics", "url", "http://"+s.admin.Addr().String())
+		defer admin.Serve(s.admin, admin.Config{Ready: s.ready, Metrics: s.registry, Log: s.log})()
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	done := make(chan error, len(providers)+1)
+	for _, p := range providers {
+		go func() {
+			if err := p.Run(ctx, s.routes); err != nil {
+				done <- err
+			}
+		}()
+	}
+	for {
+		select {
+		case err := <-done:
+			return err
+		case sig := <-s.signals:
+			if sig == os.Interrupt || s.draining.Swap(true) {
+				s.log.Info("stopping at once", "signal", sig.String())
+				return nil
+			}
+			go func() { drain(ctx); done <- nil }()
+		}
+	}
+}

@@ -1,0 +1,220 @@
+// Package e2e tests the real binary, as its users run it.
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/postern-proxy/postern/internal/gametest"
+	"github.com/postern-proxy/postern/internal/testenv"
+)
+
+var (
+	postern  string   // the binary
+	teardown []func() // for what several tests share
+)
+
+func TestMain(m *testing.M) {
+	dir := testenv.Must(os.MkdirTemp("", "postern-e2e"))
+	postern = filepath.Join(dir, "postern")
+	build := exec.Command("go", "build", fmt.Sprint("-race=", testenv.Race), "-o", postern, "../cmd/postern")
+	build.Stderr = os.Stderr
+	code := 1
+	if build.Run() == nil {
+		code = m.Run()
+	}
+	for _, do := range teardown {
+		do()
+	}
+	os.RemoveAll(dir)
+	os.Exit(code)
+}
+
+// command never finds the user's own cluster or settings.
+func command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, postern, args...)
+	cmd.Env = []string{"HOME=" + filepath.Dir(postern), "GORACE=atexit_sleep_ms=0"}
+	return cmd
+}
+
+type result struct {
+	stdout, stderr string
+	code           int
+}
+
+// run runs a command to its end.
+func run(t *testing.T, args ...string) result {
+	t.Helper()
+	return runWith(t, func(*exec.Cmd) {}, args...)
+}
+
+func runWith(t *testing.T, prepare func(*exec.Cmd), args ...string) result {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	defer cancel()
+	var stdout, stderr strings.Builder
+	cmd := command(ctx, args...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	prepare(cmd)
+	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
+		t.Fatal(err)
+	}
+	return result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// process is a running proxy or agent. It is killed when the test ends.
+type process struct {
+	t      *testing.T
+	cmd    *exec.Cmd
+	addr   netip.AddrPort // for players, if it is a proxy
+	admin  netip.AddrPort
+	exited chan struct{}
+
+	mu  sync.Mutex
+	log bytes.Buffer
+}
+
+func freeAddr(t *testing.T) netip.AddrPort {
+	return netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), gametest.FreePort(t))
+}
+
+// startProxy starts a proxy on a free port, and waits until it is ready.
+func startProxy(t *testing.T, args ...string) *process {
+	t.Helper()
+	p := launchProxy(t, args...)
+	p.awaitStatus("/ready", http.StatusOK)
+	return p
+}
+
+// launchProxy waits only until the proxy is alive.
+func launchProxy(t *testing.T, args ...string) *process {
+	t.Helper()
+	addr := freeAddr(t)
+	p := launch(t, nil, append([]string{"proxy", "--port", fmt.Sprint(addr.Port())}, args...)...)
+	p.addr = addr
+	return p
+}
+
+// launch starts a command with a free admin port, and waits until it is alive.
+func launch(t *testing.T, env []string, args ...string) *process {
+	t.Helper()
+	p := &process{t: t, cmd: command(context.Background(), args...), admin: freeAddr(t), exited: make(chan struct{})}
+	p.cmd.Env = append(append(p.cmd.Env, "POSTERN_ADMIN_ADDRESS="+p.admin.String()), env...)
+	p.cmd.Stdout, p.cmd.Stderr = p, p
+	if err := p.cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = p.cmd.Wait(); close(p.exited) }()
+	t.Cleanup(func() {
+		p.kill()
+		if strings.Contains(p.logs(), "DATA RACE") {
+			t.Error("the race detector fired")
+		}
+		if t.Failed() {
+			t.Logf("postern %s:\n%s", strings.Join(args, " "), p.logs())
+		}
+	})
+	p.awaitStatus("/live", http.StatusOK)
+	return p
+}
+
+func (p *process) Write(b []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.Write(b)
+}
+
+func (p *process) logs() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.String()
+}
+
+func (p *process) awaitLog(text string) {
+	p.t.Helper()
+	testenv.Eventually(p.t, "a log line with "+text, func() bool { return strings.Contains(p.logs(), text) })
+}
+
+func (p *process) signal(sig os.Signal) { _ = p.cmd.Process.Signal(sig) }
+
+func (p *process) kill() {
+	p.signal(os.Kill)
+	<-p.exited
+}
+
+func (p *process) running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+func (p *process) awaitExit() (code int) {
+	p.t.Helper()
+	testenv.Eventually(p.t, "the process to exit", func() bool { return !p.running() })
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// get returns status 0 if the admin port does not answer.
+func (p *process) get(path string) (status int, body string) {
+	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Get("http://" + p.admin.String() + path)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer response.Body.Close()
+	data, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(data)
+}
+
+func (p *process) awaitStatus(path string, want int) {
+	p.t.Helper()
+	testenv.Eventually(p.t, fmt.Sprintf("%s to answer %d", path, want), func() bool {
+		if !p.running() {
+			p.t.Fatal("the process has exited")
+		}
+		status, _ := p.get(path)
+		return status == want
+	})
+}
+
+// metric sums the samples of postern_NAME that have the labels.
+func (p *process) metric(name string, labels ...string) float64 {
+	_, text := p.get("/metrics")
+	return gametest.Sum(text, "postern_"+name, labels...)
+}
+
+func (p *process) awaitMetric(want float64, name string, labels ...string) {
+	p.t.Helper()
+	testenv.Eventually(p.t, fmt.Sprint(name, labels, " to be ", want), func() bool { return p.metric(name, labels...) == want })
+}
+
+// tempFile writes a file in a folder of its own, and returns its path.
+func tempFile(t *testing.T, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	replaceFile(t, path, content)
+	return path
+}
+
+// replaceFile swaps a file's content in one step.
+func replaceFile(t *testing.T, path, content string) {
+	t.Helper()
+	if err := errors.Join(os.WriteFile(path+".new", []byte(content), 0o600), os.Rename(path+".new", path)); err != nil {
+		t.Fatal(err)
+	}
+}
