@@ -5,7 +5,7 @@ build:
 
 # make test TESTFLAGS=-race
 test:
-	go test $(TESTFLAGS) ./...
+	go test -timeout 30m $(TESTFLAGS) ./...
 
 # make demo DEMO=--stay keeps it running.
 demo: build

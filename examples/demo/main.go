@@ -1,0 +1,155 @@
+// Command demo starts two game servers and the real proxy on loopback, and
+// plays through it. No cluster is needed: the GameServers are in a file.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+func main() {
+	postern := flag.String("postern", "bin/postern", "the binary to run")
+	stay := flag.Bool("stay", false, "keep running until Ctrl-C")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, *postern, *stay)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, postern string, stay bool) error {
+	dir, err := os.MkdirTemp("", "postern-demo")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	file := filepath.Join(dir, "gameservers.yaml")
+
+	arenaPort, err1 := serveGame("arena")
+	dungeonPort, err2 := serveGame("dungeon")
+	arena, dungeon := fmt.Sprintf(withHostPort, arenaPort), fmt.Sprintf(portless, dungeonPort)
+	if err := errors.Join(err1, err2, os.WriteFile(file, []byte(arena+dungeon), 0o600)); err != nil {
+		return err
+	}
+	selection := []string{"--gameservers-file", file, "--address-type", "InternalIP"}
+
+	fmt.Println("Two game servers run on loopback: arena has a host port, dungeon has none.")
+	if err := show(exec.Command(postern, append([]string{"endpoints"}, selection...)...)).Run(); err != nil {
+		return err
+	}
+
+	port, admin := freePort("7777"), "127.0.0.1:"+freePort("8000")
+	proxy := show(exec.Command(postern, append([]string{"proxy", "--token-suffix", "3", "--bind", "127.0.0.1",
+		"--port", port, "--admin-address", admin, "--log-level", "warn"}, selection...)...))
+	if err := proxy.Start(); err != nil {
+		return err
+	}
+	defer func() { _, _ = proxy.Process.Kill(), proxy.Wait() }()
+	if err := awaitReady(admin); err != nil {
+		return err
+	}
+
+	door := "127.0.0.1:" + port
+	fmt.Println("\nPlayers send to one port. A token picks the server: it ends a datagram, and opens a stream.")
+	err = errors.Join(
+		play("udp", door, "hello", "abc", "arena heard hello"), play("tcp", door, "hello", "abc", "arena heard hello"),
+		play("udp", door, "hello", "xyz", "dungeon heard hello"), play("tcp", door, "hello", "xyz", "dungeon heard hello"),
+		play("udp", door, "hello", "bad", ""), play("tcp", door, "hello", "bad", ""),
+	)
+	if err != nil {
+		return err
+	}
+	if !stay {
+		fmt.Println("\nAll went as it should. To try it by hand: make demo DEMO=--stay")
+		return nil
+	}
+	fmt.Printf(toTry, port, admin, file)
+	<-ctx.Done()
+	return nil
+}
+
+const toTry = `
+Still running, until Ctrl-C. In another terminal, try:
+
+  printf 'helloabc' | nc -u -w1 127.0.0.1 %[1]s
+  printf 'xyzhello' | nc -w1 127.0.0.1 %[1]s
+  curl -s http://%[2]s/metrics | grep '^postern_packets' | grep -v -e ' 0$' -e duration
+
+The proxy follows edits to %[3]s
+`
+
+func show(cmd *exec.Cmd) *exec.Cmd {
+	fmt.Printf("\n$ %s\n", strings.Join(cmd.Args, " "))
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	return cmd
+}
+
+// freePort returns the preferred port, or another if that is taken.
+func freePort(preferred string) string {
+	for _, port := range []string{preferred, "0", "0", "0"} {
+		if udp, tcp, err := listen(port); err == nil {
+			udp.Close()
+			tcp.Close()
+			return portOf(tcp)
+		}
+	}
+	return preferred
+}
+
+func awaitReady(admin string) error {
+	for range 600 {
+		if response, err := http.Get("http://" + admin + "/ready"); err == nil {
+			if response.Body.Close(); response.StatusCode == http.StatusOK {
+				return nil
+			}
+		}
+		time.Sleep(25 * time.Millisecond)
+	}
+	return errors.New("the proxy did not become ready")
+}
+
+// play sends one message, prints the answer, and fails unless it is want.
+func play(network, door, message, token, want string) error {
+	conn, err := net.Dial(network, door)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	sent, wait := message+token, 10*time.Second
+	if network == "tcp" {
+		sent = token + message
+	}
+	if want == "" {
+		wait = 300 * time.Millisecond
+	}
+	_ = conn.SetDeadline(time.Now().Add(wait))
+	if _, err := conn.Write([]byte(sent)); err != nil {
+		return err
+	}
+	buf := make([]byte, 1024)
+	n, _ := conn.Read(buf)
+	got := strings.TrimSpace(string(buf[:n]))
+	if n == 0 {
+		fmt.Printf("  %s %q -> no answer\n", network, sent)
+	} else {
+		fmt.Printf("  %s %q -> %q\n", network, sent, got)
+	}
+	if got != want {
+		return fmt.Errorf("%s %q: got %q, want %q", network, sent, got, want)
+	}
+	return nil
+}

@@ -1,0 +1,193 @@
+package session
+
+import (
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"net/netip"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/internal/testenv"
+	"github.com/postern-proxy/postern/proxy/internal/meter"
+	"github.com/postern-proxy/postern/proxy/internal/socket"
+	"github.com/postern-proxy/postern/route"
+)
+
+const idle = time.Minute
+
+// bench is a table on sockets that carry nothing, so that time can be simulated.
+type bench struct {
+	*Table
+	routes   *route.Table
+	listener *socket.Socket
+	open     int // upstream sockets
+}
+
+func address(port int) netip.AddrPort {
+	return netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(port))
+}
+
+func newBench(t *testing.T, sockets int) *bench {
+	b := &bench{routes: route.NewTable(slog.New(slog.DiscardHandler)), listener: socket.Virtual(address(7777), nil, nil, nil)}
+	b.Table = NewTable(Config{
+		Routes: b.routes, Meter: &meter.Meter{}, IdleTimeout: idle, MaxSessions: 1 << 20, MaxSockets: sockets, Lanes: 1,
+		OpenSocket: func(slot int) (*socket.Socket, error) {
+			b.open++
+			return socket.Virtual(address(40000+slot), nil, nil, func() { b.open-- }), nil
+		},
+	})
+	t.Cleanup(b.Close)
+	return b
+}
+
+func (b *bench) server(port int, tokens ...string) *route.Endpoint {
+	e := &route.Endpoint{ID: route.ID{Name: address(port).String()}, UDP: address(port), State: route.Open, Tokens: tokens}
+	return testenv.Must(e, b.routes.Put(e))
+}
+
+func (b *bench) player(n int) *socket.Peer {
+	return &socket.Peer{Socket: b.listener, Remote: address(n)}
+}
+
+func (b *bench) send(player int, to *route.Endpoint, token string) (*Session, error) {
+	return b.Datagram(b.player(player), to, []byte(token), b.Now())
+}
+
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func TestExpiryAndRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, 100)
+		e := b.server(1)
+		s := testenv.Must(b.send(1, e, ""))
+		pass(idle - time.Second)
+		s.HeardServer(b.Now())
+		if pass(idle - time.Second); b.Len() != 1 {
+			t.Fatal("the session ended while the server was sending")
+		}
+		if pass(2 * time.Second); b.Len() != 0 || s.Player() != nil {
+			t.Fatal("the session outlived the idle timeout")
+		}
+
+		// A server that keeps sending prolongs the rest, but not for ever.
+		rested := time.Duration(0)
+		for ; b.ByLease(&s.Lease) != nil; rested += time.Second {
+			s.HeardServer(b.Now())
+			pass(time.Second)
+		}
+		if rested < maxLeaseRest-2*time.Second || rested > maxLeaseRest || b.open != 0 {
+			t.Errorf("rested %v with %d sockets left open, want %v and none", rested, b.open, maxLeaseRest)
+		}
+	})
+}
+
+func TestServersShareSockets(t *testing.T) {
+	b := newBench(t, 100)
+	for port := range 50 {
+		for player, e := 0, b.server(port+1); player < 4; player++ {
+			testenv.Must(b.send(port*4+player, e, ""))
+		}
+	}
+	if b.open != 4 {
+		t.Errorf("%d sockets for 4 players a server, want 4", b.open)
+	}
+}
+
+func TestOnePacketSessionsCannotTakeEverySourcePort(t *testing.T) {
+	b := newBench(t, 200)
+	e := b.server(1)
+	for player := range 10_000 {
+		_, _ = b.send(player, e, "")
+	}
+	if b.Len() != 150 {
+		t.Fatalf("the flood holds %d of 200 ports, want 150", b.Len())
+	}
+	for player := 20_000; player < 20_051; player++ {
+		_, _ = b.send(player, e, "")
+		if _, err := b.send(player, e, ""); errors.Is(err, drop.NoSourcePort) != (player == 20_050) {
+			t.Fatalf("player %d, on a second try: %v", player, err)
+		}
+	}
+}
+
+func TestAStaleLookUpOpensNothing(t *testing.T) {
+	b := newBench(t, 100)
+	before := b.server(1, "abc")
+	b.server(1)
+	if _, err := b.send(1, before, "abc"); !errors.Is(err, drop.UnknownToken) {
+		t.Errorf("with a token that was just removed: %v", err)
+	}
+	b.routes.Delete(before.ID)
+	if _, err := b.send(1, before, ""); !errors.Is(err, drop.ServerClosed) {
+		t.Errorf("with a server that was just deleted: %v", err)
+	}
+}
+
+func TestWrittenOutAndRestored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		old, next := newBench(t, 100), newBench(t, 100)
+		e := old.server(1, "kept", "gone")
+		kept, gone := testenv.Must(old.send(1, e, "kept")), testenv.Must(old.send(2, e, "gone"))
+		pass(idle / 2)
+
+		records, sockets := old.Records()
+		var read []Record
+		testenv.Must(0, json.Unmarshal(testenv.Must(json.Marshal(records)), &read))
+		e = next.server(1, "kept")
+		for _, r := range read {
+			testenv.Must(0, next.Restore(r, sockets[r.Slot], next.listener))
+		}
+		if s := next.find(next.player(1), &e.ID); s == nil || s.Lease != kept.Lease || s.token() != "kept" || next.Len() != 1 {
+			t.Fatalf("restored %+v among %d sessions", s, next.Len())
+		}
+		newcomer := testenv.Must(next.send(3, e, "kept"))
+		if newcomer.Lease == gone.Lease || newcomer.Lease == kept.Lease {
+			t.Error("a newcomer got a restored lease")
+		}
+		if pass(idle/2 + time.Second); next.Len() != 1 {
+			t.Error("the restored session's idle time began anew")
+		}
+	})
+}
+
+func TestIndexesAgreeUnderRandomUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		random, b := rand.New(rand.NewPCG(3, 4)), newBench(t, 1000)
+		servers := []*route.Endpoint{b.server(1, "a", "b"), b.server(2, "a"), b.server(3, "c")}
+		leases := map[*Session]socket.Peer{}
+		for step := range 5000 {
+			e, player := servers[random.IntN(3)], random.IntN(20)
+			s := testenv.Must(b.send(player, e, e.Tokens[random.IntN(len(e.Tokens))]))
+			if lease, known := leases[s]; known && lease != s.Lease || b.ByLease(&s.Lease) != s || s.Player().Remote != address(player) {
+				t.Fatalf("step %d: the session's lease or player is wrong", step)
+			}
+			leases[s] = s.Lease
+			switch to := random.IntN(20); random.IntN(6) {
+			case 0:
+				b.End(s)
+			case 1:
+				pass(time.Duration(random.IntN(10)) * time.Second)
+			case 2:
+				if b.find(b.player(to), &e.ID) == nil {
+					if b.Move(s, *b.player(to)); b.find(b.player(to), &e.ID) != s || b.find(b.player(player), &e.ID) != nil {
+						t.Fatalf("step %d: the session did not move", step)
+					}
+				}
+			}
+		}
+		pass(idle + maxLeaseRest)
+		for range b.byPlayer.Values() {
+			t.Fatal("a player is left")
+		}
+		if left := b.Len() + len(b.servers) + len(b.credentials) + len(b.timers) + len(b.leases.pools) + b.open; left != 0 {
+			t.Errorf("%d entries are left", left)
+		}
+	})
+}
