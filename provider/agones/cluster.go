@@ -34,12 +34,16 @@ func FromCluster(options Options) (provider.Provider, error) {
 	} else if len(namespaces) == 0 {
 		namespaces = []string{home}
 	}
+	return newCluster(r, api, namespaces), nil
+}
+
+func newCluster(r *rules, api *client, namespaces []string) *cluster {
 	c := &cluster{health: health{name: "agones"}, rules: r, api: api}
 	for _, namespace := range namespaces {
 		link := c.newLink(r.log.With("namespace", cmp.Or(namespace, "(all)")), false)
 		c.watchers = append(c.watchers, &watcher{api: api, namespace: namespace, link: link, listed: make(chan struct{})})
 	}
-	return c, nil
+	return c
 }
 
 func (c *cluster) Run(ctx context.Context, table *route.Table) error {

@@ -1,0 +1,161 @@
+package agones
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/postern-proxy/postern/internal/kubetest"
+	"github.com/postern-proxy/postern/internal/testenv"
+	"github.com/postern-proxy/postern/route"
+)
+
+var quiet = Options{Log: slog.New(slog.DiscardHandler), lookup: fakeDNS}
+
+func asJSON(gs kubetest.GameServer) string { return string(testenv.Must(json.Marshal(gs.Object()))) }
+
+func TestFileForms(t *testing.T) {
+	a := asJSON(kubetest.GameServer{Name: "a", UDP: 1, Tokens: []string{"abc"}})
+	b := asJSON(kubetest.GameServer{Name: "b", TCP: 2})
+	other := `{"kind": "Fleet", "metadata": {"name": "a"}, "spec": {"ports": 3}}`
+	for name, text := range map[string]string{
+		"documents":      "# servers\n---\n" + a + "\n---\n---\n" + other + "\n---\n" + b + "\n---\n",
+		"JSON documents": a + "\n---\n" + b,
+		"YAML List":      "items:\n- " + a + "\n- " + other + "\n- " + b + "\nkind: List\n",
+		"YAML sequence":  "- " + a + "\n- " + b,
+		"JSON List":      `{"items": [` + a + ",\n" + other + ",\n" + b + `], "kind": "List", "metadata": {}}`,
+		"JSON array":     "[" + a + ",\n" + b + "]",
+		"JSON lines":     a + "\n" + other + "\n" + b + "\n",
+	} {
+		for _, text := range []string{text, "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n")} {
+			t.Run(name, func(t *testing.T) {
+				run(t, quiet, fromFile(save(t, "", text))).holds("a: open udp=127.0.0.1:1 abc", "b: open tcp=127.0.0.1:2")
+			})
+		}
+	}
+}
+
+func TestABadJSONObjectIsSkippedAlone(t *testing.T) {
+	good := asJSON(kubetest.GameServer{Name: "good", UDP: 7001})
+	huge := strings.NewReplacer("good", "huge", "7001", fortyDigits).Replace(good)
+	r := run(t, quiet, fromFile(save(t, "", `[{"kind": "GameServer", "status": {"ports": 1}, "metadata": {"name": "odd"}},`+"\n"+huge+",\n"+good+"]")))
+	r.holds("good: open udp=127.0.0.1:7001", "huge: closed", "odd: closed")
+	r.skips(route.ID{Namespace: "default", Name: "odd"}, "status.ports: want a list")
+	r.skips(route.ID{Namespace: "default", Name: "huge"}, `status.ports[0].port: "`+fortyDigits+`" is not valid`)
+	r.skips(route.ID{Namespace: "default", Name: "huge"}, "servers.yaml:2)")
+}
+
+func TestFileObeysNamespaceAndSelector(t *testing.T) {
+	arena := map[string]string{"fleet": "arena"}
+	path := save(t, "", asJSON(kubetest.GameServer{Namespace: "x", Name: "a", UDP: 1, Labels: arena})+
+		asJSON(kubetest.GameServer{Namespace: "x", Name: "b", UDP: 1})+
+		asJSON(kubetest.GameServer{Namespace: "y", Name: "c", UDP: 1, Labels: arena}))
+	run(t, Options{Namespaces: []string{"x"}, Selector: "fleet=arena"}, fromFile(path)).holds("a: open udp=127.0.0.1:1")
+}
+
+func TestABadFileKeepsTheLastRoutes(t *testing.T) {
+	good := manifest("", dynamic, "state: Allocated, address: 127.0.0.1")
+	path := save(t, "", good)
+	r := run(t, quiet, fromFile(path)).synced()
+	for want, text := range map[string]string{
+		"the file is empty":               "",
+		"line 1: kind is missing":         "apiVersion: v1\nitems:\n- kind: GameServer\n",
+		"did not find expected":           good[:len(good)-3],
+		"line 2: the JSON ends too early": "{\"kind\": \"List\",\n\"items\": [",
+		"is already on line 1":            good + "---\n" + good,
+		"line 1: want a mapping":          "hello",
+	} {
+		save(t, path, text)
+		r.fails(want)
+		if fresh := testenv.Must(FromFile(path, quiet)); text != "" {
+			if err := fresh.Run(t.Context(), route.NewTable(quiet.Log)); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("at the start: got %v, want %q", err, want)
+			}
+		}
+	}
+	if err := os.Remove(path); err != nil {
+		t.Fatal(err)
+	}
+	r.fails("open " + path)
+	save(t, path, "[]")
+	testenv.Eventually(t, "the file is good again", func() bool { return r.status().Err == nil && r.status().Age == 0 })
+	r.published("gs", "open udp=127.0.0.1:7001", "gone")
+}
+
+func TestABadTokenIsReportedOnceAndNeverQuoted(t *testing.T) {
+	text := manifest(`annotations: {quilkin.dev/tokens: "YWJj,hunter2"}`, dynamic, "state: Ready, address: 127.0.0.1")
+	path := save(t, "", text)
+	r := run(t, Options{}, fromFile(path)).synced()
+	save(t, path, strings.Replace(text, "Ready", "Allocated", 1))
+	r.holds("gs: open udp=127.0.0.1:7001 abc")
+	if log := r.log.String(); strings.Count(log, "quilkin.dev/tokens, item 2") != 1 || strings.Contains(log, "hunter2") {
+		t.Errorf("the log is:\n%s", log)
+	}
+}
+
+func TestAgonesSamples(t *testing.T) {
+	path, ok := testenv.Shared("agones", "gameservers.yaml")
+	if !ok {
+		testenv.Optional(t, "%s", path)
+	}
+	r := run(t, Options{AddressTypes: []string{"InternalIP"}, IPFamily: "ipv4", lookup: fakeDNS}, fromFile(path)).synced()
+	r.published("tcpudp", "open udp=192.0.2.101:7202 tcp=192.0.2.101:7202")
+	r.published("policy-none", "open udp=198.51.100.13:7777")
+	r.published("dual-stack", "open udp=192.0.2.103:7305")
+	r.published("old-no-addresses", "closed")
+}
+
+func FuzzFile(f *testing.F) {
+	f.Add(manifest("", split, "state: Allocated, "+dualStack))
+	f.Add(`{"items": [` + asJSON(kubetest.GameServer{Name: "a", UDP: 1, Tokens: []string{"abc"}}) + `], "kind": "List"}`)
+	r := testenv.Must(quiet.check())
+	f.Fuzz(func(t *testing.T, text string) {
+		_ = decodeFile([]byte(text), func(gs *gameServer, _ int) error {
+			s := r.trim(gs)
+			if (s.unreachable == nil) == (len(s.targets) == 0) {
+				t.Errorf("targets %v, and the reason for having none: %v", s.targets, s.unreachable)
+			}
+			for _, target := range s.targets {
+				if target.ports == (ports{}) {
+					t.Error("a target has no port")
+				}
+			}
+			return nil
+		})
+	})
+}
+
+// BenchmarkLoad reports the time to load a file, and the heap that its routes then hold.
+func BenchmarkLoad(b *testing.B) {
+	for format, separator := range map[string]string{"json": "\n", "yaml": "\n---\n"} {
+		for _, count := range []int{10, 50_000} {
+			b.Run(fmt.Sprint(format, "/", count), func(b *testing.B) {
+				var data []byte
+				for i := range count {
+					gs := kubetest.GameServer{Name: fmt.Sprint("arena-", i), UDP: 7001, TCP: 7001, PodIP: "127.0.0.2"}
+					for j := range 10 {
+						gs.Tokens = append(gs.Tokens, fmt.Sprintf("%014d-%d", i, j))
+					}
+					data = append(data, asJSON(gs)+separator...)
+				}
+				f, st := &file{rules: testenv.Must(quiet.check())}, (*store)(nil)
+				for b.Loop() {
+					st = newStore(context.Background(), f.rules, route.NewTable(quiet.Log))
+					if err := f.load(st, data); err != nil {
+						b.Fatal(err)
+					}
+				}
+				var memory runtime.MemStats
+				runtime.GC()
+				runtime.ReadMemStats(&memory)
+				b.ReportMetric(float64(memory.HeapAlloc)/1e6, "heap-MB")
+				b.ReportMetric(float64(st.table.Stats().Tokens), "tokens")
+			})
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package agones
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"net/url"
+
+	"github.com/postern-proxy/postern/internal/value"
+	"github.com/postern-proxy/postern/provider"
+	"github.com/postern-proxy/postern/route"
+)
+
+type sidecar struct {
+	health
+	rules *rules
+	link  *link
+	sdk   *client
+	to    []target
+}
+
+// FromSDK returns a provider for a proxy in a GameServer's own pod. It follows
+// that GameServer through the Agones SDK's HTTP API at sdk, and publishes the
+// addresses in to as static servers with its state and tokens. All addresses
+// are HOST:PORT. Of the options that select, only States and IPFamily apply.
+func FromSDK(sdk string, to []string, options Options) (provider.Provider, error) {
+	r, err := options.check()
+	if err != nil {
+		return nil, err
+	}
+	if len(to) == 0 {
+		return nil, errors.New("a sidecar needs the address of its game server")
+	}
+	s := &sidecar{health: health{name: "agones-sdk"}, rules: r, sdk: &client{
+		base: &url.URL{Scheme: "http", Host: sdk},
+		http: &http.Client{Transport: &http.Transport{ResponseHeaderTimeout: watchSilence, DisableKeepAlives: true}},
+	}}
+	for _, address := range to {
+		host, port, err := value.HostPort(address)
+		if err != nil {
+			return nil, err
+		}
+		s.to = append(s.to, target{[]string{cmp.Or(host, "127.0.0.1")}, ports{udp: port, tcp: port}})
+	}
+	s.link = s.newLink(r.log, true)
+	return s, nil
+}
+
+func (s *sidecar) Run(ctx context.Context, table *route.Table) error {
+	st := newStore(ctx, s.rules, table)
+	for {
+		// The stream starts with the present object, and then is silent for as long as nothing changes.
+		err := s.sdk.get(ctx, "/watch/gameserver", nil, math.MaxInt64, func(dec *json.Decoder) error {
+			for {
+				if err := s.next(st, dec); err != nil {
+					return err
+				}
+			}
+		})
+		if ctx.Err() != nil || !sleep(ctx, s.link.fail(fmt.Errorf("the Agones SDK: %w", err))) {
+			return nil
+		}
+	}
+}
+
+// sdkUpdate is one line of the SDK's stream.
+type sdkUpdate struct {
+	Error  struct{ Message string }
+	Result struct {
+		Meta struct {
+			metadata
+			Deleted scalar `json:"deletion_timestamp"` // Unix seconds, and "0" for a live server
+		} `json:"object_meta"`
+		Status struct{ State string }
+	}
+}
+
+func (s *sidecar) next(st *store, dec *json.Decoder) error {
+	var update sdkUpdate
+	if err := dec.Decode(&update); err != nil {
+		return fmt.Errorf("the watch broke off: %w", err)
+	}
+	meta := update.Result.Meta
+	if meta.Name == "" {
+		return fmt.Errorf("the update holds no GameServer: %.200q", update.Error.Message)
+	}
+	gs := &gameServer{Metadata: meta.metadata}
+	if gs.Status.State = update.Result.Status.State; meta.Deleted != "0" {
+		gs.Metadata.DeletionTimestamp = string(meta.Deleted)
+	}
+	servers := map[route.ID]*server{}
+	for i, to := range s.to {
+		one := s.rules.identify(gs)
+		one.targets, one.draft.Static, one.draft.Rank = []target{to}, true, i
+		if i > 0 {
+			one.draft.Name += fmt.Sprintf("#%d", i+1)
+		}
+		servers[one.draft.ID] = one
+	}
+	if err := st.replace("", servers); err != nil {
+		return err
+	}
+	s.link.confirm()
+	if !s.synced.Load() {
+		st.settle()
+		s.synced.Store(true)
+	}
+	return nil
+}

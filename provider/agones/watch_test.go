@@ -1,0 +1,126 @@
+package agones
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/postern-proxy/postern/internal/kubetest"
+	"github.com/postern-proxy/postern/internal/testenv"
+	"github.com/postern-proxy/postern/provider"
+)
+
+// script is an API server in memory, for the faults that a real one does not
+// produce on demand. Each request waits for the test to answer it.
+type script chan call
+
+type call struct {
+	*http.Request
+	answer chan *http.Response
+}
+
+func (s script) RoundTrip(request *http.Request) (*http.Response, error) {
+	c := call{request, make(chan *http.Response, 1)}
+	for calls := s; ; calls = nil {
+		select {
+		case calls <- c:
+		case response := <-c.answer:
+			return response, nil
+		case <-request.Context().Done():
+			return nil, request.Context().Err()
+		}
+	}
+}
+
+func (s script) open(o Options) (provider.Provider, error) {
+	api := &client{http: &http.Client{Transport: s}, base: &url.URL{Scheme: "http", Host: "api"}}
+	return newCluster(testenv.Must(o.check()), api, []string{"games"}), nil
+}
+
+// expect answers the next request, and leaves the body open for the test to close.
+func (s script) expect(t *testing.T, query string, code int, body string) io.Closer {
+	t.Helper()
+	c := <-s
+	if !strings.Contains(c.URL.RawQuery+"&", query+"&") {
+		t.Fatalf("got the request %s, want one with %s", c.URL, query)
+	}
+	rest, end := io.Pipe()
+	context.AfterFunc(c.Context(), func() { end.CloseWithError(context.Canceled) })
+	if code != http.StatusOK {
+		end.Close()
+	}
+	c.answer <- &http.Response{StatusCode: code, Body: io.NopCloser(io.MultiReader(strings.NewReader(body), rest))}
+	synctest.Wait()
+	return end
+}
+
+func item(name string) string {
+	return strings.Replace(asJSON(kubetest.GameServer{Namespace: "games", Name: name, UDP: 1}), `"name":"`+name, `"resourceVersion":"11","name":"`+name, 1)
+}
+
+func page(version int, next string, items ...string) string {
+	return fmt.Sprintf(`{"items": [%s], "metadata": {"resourceVersion": "%d", "continue": %q}}`, strings.Join(items, ","), version, next)
+}
+
+func TestRelistsShowNoHalfwayState(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := make(script)
+		r := run(t, Options{}, api.open)
+		api.expect(t, "limit=500", 200, page(10, "more", item("a"), `{"metadata": {"namespace": "games", "name": "odd"}, "spec": 1}`))
+		if r.status().Synced || r.content() != "" {
+			t.Fatal("synced on half a list")
+		}
+		api.expect(t, "continue=more", 200, page(10, "", item("b")))
+		api.expect(t, "resourceVersion=10", 200, `{"type": "ADDED", "object": `+item("c")+`}`).Close()
+		api.expect(t, "resourceVersion=11", 429, "")
+		api.expect(t, "limit=1", 200, page(20, ""))
+		api.expect(t, "resourceVersion=11", 200, `{"type": "ERROR", "object": {"code": 410}}`)
+		api.expect(t, "limit=500", 200, page(20, "more", item("b")))
+		api.expect(t, "continue=more", 410, "")
+		api.expect(t, "limit=500", 200, "{}")
+		api.expect(t, "limit=500", 200, page(30, "", item("a"), item("b")))
+
+		api.expect(t, "resourceVersion=30", 503, "")
+		api.expect(t, "limit=1", 200, page(5, "")) // restored from a backup
+		api.expect(t, "limit=500", 200, page(5, "", item("a")))
+		r.published("a", "open udp=127.0.0.1:1")
+		r.published("b", "open udp=127.0.0.1:1", "gone")
+		r.published("c", "open udp=127.0.0.1:1", "gone")
+		r.published("odd", "closed", "gone")
+	})
+}
+
+func TestAgeTellsQuietFromSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := make(script)
+		r := run(t, Options{}, api.open)
+		api.expect(t, "limit=500", 200, page(10, "", item("a")))
+		for range 100 {
+			watch := api.expect(t, "timeoutSeconds=5", 200, "")
+			time.Sleep(5 * time.Second)
+			if s := r.status(); s.Age > 5*time.Second || s.Err != nil {
+				t.Fatalf("a quiet watch has the status %+v", s)
+			}
+			watch.Close()
+		}
+		api.expect(t, "watch=true", 200, "")
+		time.Sleep(10 * time.Minute)
+		if s := r.status(); s.Age < 10*time.Minute || !s.Synced || !strings.Contains(fmt.Sprint(s.Err), "silent") {
+			t.Fatalf("a silent server has the status %+v", s)
+		}
+
+		<-api // the worst case: a request is lost just before the server returns
+		returned := time.Now()
+		api.expect(t, "limit=1", 200, page(11, ""))
+		api.expect(t, "resourceVersion=10", 200, `{"type": "ADDED", "object": `+item("b")+`}`)
+		if took := time.Since(returned); took > 10*time.Second || r.status().Age != 0 || r.table.Stats().Open != 2 {
+			t.Errorf("after %v: status %+v, table %s", took, r.status(), r.content())
+		}
+	})
+}
