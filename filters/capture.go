@@ -1,6 +1,10 @@
 package filters
 
-import "github.com/postern-proxy/postern/internal/drop"
+import (
+	"cmp"
+
+	"github.com/postern-proxy/postern/internal/drop"
+)
 
 // captureKey is where Capture stores, and TokenRouter looks, by default.
 const captureKey = "quilkin.dev/capture"
@@ -14,6 +18,23 @@ func TokenSuffix(size int) []Filter {
 // TokenPrefix is like TokenSuffix, for the first size bytes.
 func TokenPrefix(size int) []Filter {
 	return []Filter{&captureEnd{key: captureKey, size: size, remove: true}, &tokenRouter{key: captureKey}}
+}
+
+func newCapture(s settings) Filter {
+	s.Only("metadataKey", "prefix", "suffix")
+	key := cmp.Or(s.Get("metadataKey").Text(), captureKey)
+	var chosen []Filter
+	for _, end := range []string{"prefix", "suffix"} {
+		if n := s.Get(end).Expect("size", "remove"); n.Present() {
+			size := int(n.Need("size").Int(1, MaxPacket))
+			chosen = append(chosen, &captureEnd{key: key, size: size, suffix: end == "suffix", remove: n.Get("remove").Bool()})
+		}
+	}
+	if len(chosen) != 1 {
+		s.Errorf("want exactly one of prefix, suffix")
+		return nil
+	}
+	return chosen[0]
 }
 
 // captureEnd stores a fixed number of bytes from one end of a packet.

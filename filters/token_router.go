@@ -1,11 +1,19 @@
 package filters
 
-import "github.com/postern-proxy/postern/internal/drop"
+import (
+	"cmp"
+
+	"github.com/postern-proxy/postern/internal/drop"
+)
 
 // tokenRouter sends a packet to every server that holds its captured token.
 type tokenRouter struct {
 	readOnly
 	key string
+}
+
+func newTokenRouter(s settings) Filter {
+	return &tokenRouter{key: cmp.Or(s.Expect("metadataKey").Get("metadataKey").Text(), captureKey)}
 }
 
 func (*tokenRouter) Traits() Traits {

@@ -1,0 +1,88 @@
+// Package config reads Postern's config file, which has Quilkin's format.
+package config
+
+import (
+	"bytes"
+	"regexp"
+
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/document"
+	"github.com/postern-proxy/postern/internal/value"
+)
+
+// Config is a checked config file.
+type Config struct {
+	// ID names this proxy, and QCMPPort is its ping port. Each is zero if not set.
+	ID       string
+	QCMPPort uint16
+	// Filters are ready to run, in the file's order.
+	Filters []filters.Filter
+	// Endpoints are those of all clusters, in the file's order.
+	Endpoints []Endpoint
+	// Warnings tell of what is allowed but has no effect, each with its place.
+	Warnings []string
+
+	filterJSON []byte
+}
+
+// Parse checks the content of a config file, YAML or JSON. The error lists every
+// mistake on a line of its own, as NAME:LINE:COLUMN: FIELD: MESSAGE. A nil
+// registry means the built-in filters.
+func Parse(name string, data []byte, registry *filters.Registry) (*Config, error) {
+	if registry == nil {
+		registry = filters.NewRegistry(nil)
+	}
+	file := document.Parse(name, data)
+	var c *Config
+	for i, root := range file.Documents {
+		if i > 0 {
+			root.Errorf("a second document: want one config in a file")
+			break
+		}
+		c = read(root, registry)
+	}
+	if c == nil && file.Err() == nil {
+		// A file that is being rewritten is empty too, and must not lift the filters.
+		file.Errorf("the file is empty: for a config with no settings, write {}")
+	}
+	if err := file.Err(); err != nil {
+		return nil, err
+	}
+	for _, warning := range file.Problems() {
+		c.Warnings = append(c.Warnings, warning.String())
+	}
+	return c, nil
+}
+
+// SameFilters reports whether two files list the same filters with the same
+// settings, however they are laid out.
+func (c *Config) SameFilters(other *Config) bool {
+	return len(c.Filters)+len(other.Filters) == 0 || bytes.Equal(c.filterJSON, other.filterJSON)
+}
+
+func read(root document.Node, registry *filters.Registry) *Config {
+	root.Only("version", "id", "filters", "clusters", "qcmp_port", "icao_code", "datacenters")
+	root.Get("version").Choice("v1alpha1")
+	document.Read(root.Get("icao_code"), icaoWords, icaoCode)
+	if n := root.Get("datacenters"); n.Present() {
+		n.Report(document.Warning, "ignored: Postern does not measure the distance to datacenters")
+	}
+	return &Config{
+		ID:         root.Get("id").Text(),
+		QCMPPort:   uint16(root.Get("qcmp_port").Int(1, 65535)),
+		Filters:    registry.Build(root.Get("filters")),
+		Endpoints:  readClusters(root.Get("clusters")),
+		filterJSON: root.Get("filters").JSON(),
+	}
+}
+
+const icaoWords = "four letters from A to Z"
+
+var icaoPattern = regexp.MustCompile(`^[A-Za-z]{4}$`)
+
+func icaoCode(typed string) (string, error) {
+	if !icaoPattern.MatchString(typed) {
+		return "", value.Bad(typed, icaoWords)
+	}
+	return typed, nil
+}

@@ -1,0 +1,88 @@
+// Package document reads YAML and JSON that people wrote, and says where it is wrong.
+//
+// Reading a [Node] never fails. A bad value is reported to its [File] and read
+// as the zero value, so that one pass finds every problem:
+//
+//	file := document.Parse(name, data)
+//	for _, root := range file.Documents {
+//		root.Only("host", "port")
+//		port := root.Need("port").Int(1, 65535)
+//	}
+//	err := file.Err()
+package document
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// The limits of one file.
+const (
+	// MaxSize bounds the file in bytes, and also what its aliases add to it.
+	MaxSize = 16 << 20
+	// MaxDepth bounds how deeply lists and mappings nest.
+	MaxDepth = 100
+	// MaxProblems bounds how many problems of each severity are kept.
+	MaxProblems = 1000
+)
+
+// File is a parsed file, and the problems found in it.
+type File struct {
+	// Documents holds the root of each document that is not empty.
+	Documents []Node
+
+	name     string
+	problems Problems
+	seen     map[Problem]bool
+	reported map[Severity]int
+}
+
+// Parse reads UTF-8, or UTF-16 with a byte order mark. It stops at a syntax
+// error or a limit, and keeps the documents before that.
+func Parse(name string, data []byte) *File {
+	f := &File{name: name, seen: map[Problem]bool{}, reported: map[Severity]int{}}
+	if len(data) > MaxSize {
+		f.Errorf("larger than the limit of %d bytes", MaxSize)
+		return f
+	}
+	decoder, survey := yaml.NewDecoder(bytes.NewReader(data)), survey{anchors: map[*yaml.Node]extent{}}
+	for {
+		var doc yaml.Node
+		if err := decoder.Decode(&doc); err != nil {
+			if !errors.Is(err, io.EOF) {
+				f.report(syntaxProblem(err))
+			}
+			return f
+		}
+		root := Node{file: f}.child(doc.Content[0], nil)
+		if _, ok := survey.measure(root, doc.Content[0], 0); !ok {
+			return f
+		}
+		if root.Present() {
+			f.Documents = append(f.Documents, root)
+		}
+	}
+}
+
+var (
+	syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	// The library counts lines from 0 in these errors, and from 1 in the others.
+	grammarError = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
+)
+
+// syntaxProblem takes the line out of the library's text. It gives no column.
+func syntaxProblem(err error) Problem {
+	parts := syntaxError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(parts[1])
+	message := "not valid YAML or JSON: " + parts[2]
+	if grammarError.MatchString(parts[2]) {
+		line++
+		message += " (check the indentation and brackets from this line on)"
+	}
+	return Problem{Line: max(line, 1), Column: 1, Severity: Error, Message: message}
+}

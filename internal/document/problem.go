@@ -1,0 +1,84 @@
+package document
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Severity says whether a problem makes its file unusable.
+type Severity string
+
+// Only an Error does.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+	Note    Severity = "note"
+)
+
+// Problem is one finding, and its place. Lines and columns count from 1.
+type Problem struct {
+	File     string   `json:"file"`
+	Line     int      `json:"line"`
+	Column   int      `json:"column"`
+	Severity Severity `json:"severity"`
+	Path     string   `json:"path,omitempty"`
+	Message  string   `json:"message"`
+}
+
+// String returns FILE:LINE:COLUMN: [SEVERITY: ][PATH: ]MESSAGE.
+func (p Problem) String() string {
+	text := fmt.Sprintf("%s:%d:%d: ", p.File, p.Line, p.Column)
+	if p.Severity != Error {
+		text += string(p.Severity) + ": "
+	}
+	if p.Path != "" {
+		text += p.Path + ": "
+	}
+	return text + p.Message
+}
+
+// Problems is an error with one problem on each line.
+type Problems []Problem
+
+func (ps Problems) Error() string {
+	lines := make([]string, len(ps))
+	for i, p := range ps {
+		lines[i] = p.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Problems returns all that was reported so far, in the order of the file.
+func (f *File) Problems() Problems {
+	slices.SortStableFunc(f.problems, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
+	})
+	return f.problems
+}
+
+// Err returns the Problems if one of them is an error, and otherwise nil.
+func (f *File) Err() error {
+	if f.reported[Error] == 0 {
+		return nil
+	}
+	return f.Problems()
+}
+
+// Errorf reports an error in the file as a whole.
+func (f *File) Errorf(format string, args ...any) {
+	f.report(Problem{Line: 1, Column: 1, Severity: Error, Message: fmt.Sprintf(format, args...)})
+}
+
+func (f *File) report(p Problem) {
+	p.File = f.name
+	if f.reported[p.Severity] > MaxProblems || f.seen[p] {
+		return
+	}
+	f.seen[p] = true
+	if f.reported[p.Severity]++; f.reported[p.Severity] > MaxProblems {
+		p.Path, p.Message = "", fmt.Sprintf("more than %d %ss: the rest are left out", MaxProblems, p.Severity)
+	}
+	f.problems = append(f.problems, p)
+}

@@ -1,0 +1,46 @@
+package value
+
+import "strings"
+
+// Nearest returns the word that typed is most likely a misspelling of, if any.
+// Letter case, hyphens and underscores make no difference.
+func Nearest(typed string, words ...string) (nearest string, found bool) {
+	typed = fold(typed)
+	least := min(len(typed)/3, 3) + 1
+	for _, word := range words {
+		folded := fold(word)
+		if max(len(typed)-len(folded), len(folded)-len(typed)) >= least {
+			continue
+		}
+		if d := edits(typed, folded); d < least {
+			nearest, found, least = word, true, d
+		}
+	}
+	return nearest, found
+}
+
+var separators = strings.NewReplacer("-", "", "_", "")
+
+func fold(word string) string { return strings.ToLower(separators.Replace(word)) }
+
+// edits counts the insertions, deletions, changes and swaps that turn a into b.
+func edits(a, b string) int {
+	d := make([][]int, len(a)+1)
+	for i := range d {
+		d[i] = make([]int, len(b)+1)
+		for j := range d[i] {
+			switch {
+			case i == 0 || j == 0:
+				d[i][j] = i + j
+			case a[i-1] == b[j-1]:
+				d[i][j] = d[i-1][j-1]
+			default:
+				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1])
+				if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+					d[i][j] = min(d[i][j], 1+d[i-2][j-2])
+				}
+			}
+		}
+	}
+	return d[len(a)][len(b)]
+}

@@ -1,0 +1,176 @@
+package file
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/postern-proxy/postern/config"
+	"github.com/postern-proxy/postern/internal/resolve"
+	"github.com/postern-proxy/postern/internal/value"
+	"github.com/postern-proxy/postern/provider"
+	"github.com/postern-proxy/postern/route"
+)
+
+// publisher keeps one cluster of a table equal to a config's endpoints, while
+// configs and DNS answers change.
+type publisher struct {
+	cluster string
+	log     *slog.Logger
+	family  resolve.Family
+	lookup  resolve.LookupFunc
+
+	mu                       sync.Mutex // guards the status, which is all below
+	synced                   bool
+	readErr, nameErr, putErr error
+	staleSince               time.Time
+}
+
+func newPublisher(cluster string, o Options) (*publisher, error) {
+	family, err := value.Choice(cmp.Or(o.IPFamily, "any"), resolve.FamilyNames...)
+	if err != nil {
+		return nil, fmt.Errorf("IP family: %w", err)
+	}
+	if o.Lookup == nil {
+		o.Lookup = resolve.System
+	}
+	return &publisher{cluster: cluster, log: cmp.Or(o.Log, slog.Default()), lookup: o.Lookup,
+		family: resolve.Family(slices.Index(resolve.FamilyNames, family))}, nil
+}
+
+// Status implements [provider.Provider].
+func (p *publisher) Status() []provider.Status {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	status := provider.Status{Name: p.cluster, Synced: p.synced, Err: errors.Join(p.readErr, p.nameErr, p.putErr)}
+	if status.Err != nil {
+		status.Age = time.Since(p.staleSince)
+	}
+	return []provider.Status{status}
+}
+
+// setStatus runs change with the lock held.
+func (p *publisher) setStatus(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if cmp.Or(p.readErr, p.nameErr, p.putErr) == nil {
+		p.staleSince = time.Now()
+	}
+	change()
+}
+
+// run publishes next, then each update, and tells applied of each. A config waits
+// for the first answer to all its names, and meanwhile the one before it serves.
+func (p *publisher) run(ctx context.Context, table *route.Table, next *config.Config,
+	updates <-chan *config.Config, applied func(*config.Config)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answered := make(chan struct{}, 1)
+	names := resolve.New(ctx, p.lookup, func(string) {
+		select {
+		case answered <- struct{}{}:
+		default:
+		}
+	})
+	var serving *config.Config
+	var followed map[string]bool
+	for {
+		if next != nil {
+			switch err := p.publish(table, names, next); {
+			case err == nil:
+				serving, next = next, nil
+				applied(serving)
+				p.setStatus(func() { p.synced, p.putErr = true, nil })
+			case errors.Is(err, resolve.ErrPending):
+			case serving == nil:
+				return err
+			default:
+				next = nil
+				p.log.Error("the new config does not fit, so the old one keeps serving", "error", err)
+				p.setStatus(func() { p.putErr = err })
+			}
+		}
+		followed = forgetOthers(names, followed, serving, next)
+		select {
+		case <-ctx.Done():
+			return nil
+		case next = <-updates:
+		case <-answered:
+			if serving != nil {
+				_ = p.publish(table, names, serving) // its names have answers, and its size is the same
+			}
+		}
+	}
+}
+
+func (p *publisher) publish(table *route.Table, names *resolve.Cache, c *config.Config) error {
+	servers := make([]*route.Endpoint, len(c.Endpoints))
+	var failures []error
+	for i, e := range c.Endpoints {
+		server := &route.Endpoint{ID: route.ID{Cluster: p.cluster, Namespace: e.Locality, Name: e.Address},
+			Tokens: e.Tokens, Static: true, Rank: i}
+		if addr, err := p.address(names, e.Host); err != nil {
+			server.Skipped = err.Error()
+			failures = append(failures, err)
+		} else {
+			server.State, server.UDP = route.Open, netip.AddrPortFrom(addr, e.Port)
+			if !e.UDPOnly {
+				server.TCP = server.UDP
+			}
+		}
+		servers[i] = server
+	}
+	nameErr := errors.Join(failures...)
+	if errors.Is(nameErr, resolve.ErrPending) {
+		return resolve.ErrPending
+	}
+	for _, server := range servers {
+		if server.Skipped != "" && !server.Equal(table.Get(server.ID)) {
+			p.log.Warn("a server is left out until its name resolves", "server", server.ID, "error", server.Skipped)
+		}
+	}
+	if err := table.Replace(p.cluster, servers); err != nil {
+		return err
+	}
+	p.setStatus(func() { p.nameErr = nameErr })
+	return nil
+}
+
+func (p *publisher) address(names *resolve.Cache, host string) (netip.Addr, error) {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return addr, nil // the operator chose its family by typing it
+	}
+	addrs, err := names.Addrs(host)
+	if err != nil {
+		return netip.Addr{}, fmt.Errorf("resolve %s: %w", host, err)
+	}
+	addr, ok := p.family.Pick(addrs)
+	if !ok {
+		return addr, fmt.Errorf("%s has no address for the IP family %s", host, p.family)
+	}
+	return addr, nil
+}
+
+// forgetOthers stops following the hosts that no config names, and returns the rest.
+func forgetOthers(names *resolve.Cache, followed map[string]bool, configs ...*config.Config) map[string]bool {
+	wanted := map[string]bool{}
+	for _, c := range configs {
+		if c != nil {
+			for _, e := range c.Endpoints {
+				wanted[e.Host] = true
+			}
+		}
+	}
+	for host := range followed {
+		if !wanted[host] {
+			names.Forget(host)
+		}
+	}
+	return wanted
+}
