@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/postern-proxy/postern/internal/value"
 )
 
 var errEmpty = errors.New("the file is empty, as if it were being written: to remove every server, write []")
@@ -43,19 +45,21 @@ func decodeFile(data []byte, visit visitor) error {
 	}
 }
 
-// object passes over other kinds. A missing kind is refused because kubectl
-// prints a List's kind last, so that is what half a List looks like.
+// object passes over other kinds, but not a mistyped one. A missing kind is what
+// half a List looks like, since kubectl prints a List's kind last.
 func (visit visitor) object(gs *gameServer, line int) error {
 	switch {
 	case gs.Kind == "":
 		return fmt.Errorf("line %d: kind is missing: want a GameServer or a List", line)
 	case is(gs.Kind, "GameServer"):
 		return visit(gs, line)
+	case gs.APIVersion == "agones.dev/v1" && !is(gs.Kind, "Fleet", "GameServerSet"):
+		return fmt.Errorf("line %d: kind: %w", line, value.Bad(gs.Kind, "GameServer, Fleet or GameServerSet"))
 	}
 	return nil
 }
 
-func isList(kind string) bool { return is(kind, "List", "GameServerList") }
+func isList(kind string) bool { return strings.HasSuffix(strings.ToLower(kind), "list") }
 
 func (visit visitor) yaml(node *yaml.Node, depth int) error {
 	var doc struct {
@@ -74,6 +78,9 @@ func (visit visitor) yaml(node *yaml.Node, depth int) error {
 			return doc.Object.flaw
 		}
 		if items = &doc.Items; !isList(doc.Object.Kind) {
+			if !items.IsZero() && doc.Object.Kind != "" {
+				return fmt.Errorf("line %d: kind: %w", node.Line, value.Bad(doc.Object.Kind, "List"))
+			}
 			return visit.object(&doc.Object, node.Line)
 		}
 	}

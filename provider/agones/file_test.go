@@ -68,6 +68,8 @@ func TestABadFileKeepsTheLastRoutes(t *testing.T) {
 		"did not find expected":           good[:len(good)-3],
 		"line 2: the JSON ends too early": "{\"kind\": \"List\",\n\"items\": [",
 		"is already on line 1":            good + "---\n" + good,
+		`kind: "GameSever"`:               "apiVersion: agones.dev/v1\nkind: GameSever",
+		`kind: "Li"`:                      "items: []\nkind: Li",
 		"line 1: want a mapping":          "hello",
 	} {
 		save(t, path, text)

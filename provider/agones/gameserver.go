@@ -9,9 +9,10 @@ import (
 
 // gameServer is the part of a GameServer that the rules read.
 type gameServer struct {
-	Kind     string   `json:"kind" yaml:"kind"`
-	Metadata metadata `json:"metadata" yaml:"metadata"`
-	Spec     struct {
+	APIVersion string   `json:"apiVersion" yaml:"apiVersion"`
+	Kind       string   `json:"kind" yaml:"kind"`
+	Metadata   metadata `json:"metadata" yaml:"metadata"`
+	Spec       struct {
 		Ports []specPort `json:"ports" yaml:"ports"`
 	} `json:"spec" yaml:"spec"`
 	Status struct {

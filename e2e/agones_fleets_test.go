@@ -1,0 +1,63 @@
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/postern-proxy/postern/internal/kubetest"
+	"github.com/postern-proxy/postern/internal/testenv"
+)
+
+// exampleFleet is the first document of a file in examples/fleets.
+type exampleFleet struct {
+	Spec struct {
+		Template struct {
+			Spec kubetest.Object
+		}
+	}
+}
+
+func fleetDocuments(name string) []string {
+	return strings.Split(string(testenv.Must(os.ReadFile(testenv.Repo("examples", "fleets", name)))), "\n---\n")
+}
+
+func decodeInto(t *testing.T, document string, into any) {
+	t.Helper()
+	if err := yaml.Unmarshal([]byte(document), into); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTheAPIServerAcceptsTheExampleFleets(t *testing.T) {
+	kube := kubetest.Shared(t)
+	ns := "/namespaces/" + kube.Namespace(t)
+	paths := map[string]string{
+		"ServiceAccount": "/api/v1" + ns + "/serviceaccounts",
+		"Role":           "/apis/rbac.authorization.k8s.io/v1" + ns + "/roles",
+		"RoleBinding":    "/apis/rbac.authorization.k8s.io/v1" + ns + "/rolebindings",
+	}
+	if crd, ok := testenv.Shared("agones", "crds", "fleet.yaml"); ok {
+		if _, err := kube.Try(http.MethodGet, "/apis/agones.dev/v1/fleets", nil); err != nil {
+			kube.Define(t, "fleets", testenv.Must(os.ReadFile(crd)))
+		}
+		paths["Fleet"] = "/apis/agones.dev/v1" + ns + "/fleets"
+	}
+	const strict = "?fieldValidation=Strict"
+	for _, name := range []string{"edge.yaml", "sidecar.yaml"} {
+		for _, document := range fleetDocuments(name) {
+			var object struct{ Kind string }
+			if decodeInto(t, document, &object); object.Kind != "Fleet" || paths["Fleet"] != "" {
+				kube.Do(t, http.MethodPost, paths[object.Kind]+strict, []byte(document))
+			}
+		}
+		var fleet exampleFleet
+		decodeInto(t, fleetDocuments(name)[0], &fleet)
+		pod := fleet.Spec.Template.Spec["template"].(kubetest.Object)
+		pod["metadata"] = kubetest.Object{"name": name}
+		kube.Do(t, http.MethodPost, "/api/v1"+ns+"/pods"+strict, pod)
+	}
+}
