@@ -214,7 +214,7 @@ func tempFile(t *testing.T, name, content string) string {
 // replaceFile swaps a file's content in one step.
 func replaceFile(t *testing.T, path, content string) {
 	t.Helper()
-	if err := errors.Join(os.WriteFile(path+".new", []byte(content), 0o600), os.Rename(path+".new", path)); err != nil {
+	if err := errors.Join(os.WriteFile(path+".new", []byte(content), 0o644), os.Rename(path+".new", path)); err != nil {
 		t.Fatal(err)
 	}
 }

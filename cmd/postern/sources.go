@@ -1,13 +1,17 @@
 package main
 
 import (
+	"github.com/postern-proxy/postern/config"
 	"github.com/postern-proxy/postern/filters"
 	"github.com/postern-proxy/postern/internal/value"
 	"github.com/postern-proxy/postern/provider"
+	"github.com/postern-proxy/postern/provider/file"
 )
 
 // sourceFlags say where a proxy gets its routes and its filters.
 type sourceFlags struct {
+	to                       []string
+	config                   string
 	useAgones                bool
 	agones                   *agonesFlags
 	tokenSuffix, tokenPrefix int
@@ -16,6 +20,8 @@ type sourceFlags struct {
 func declareSources(f *flagSet) *sourceFlags {
 	s := &sourceFlags{}
 	f.group("Routes (sources combine)")
+	many(f, &s.to, "to,t", staticAddress, "a static server at `HOST:PORT`; repeatable")
+	one(f, &s.config, "config,c", "", text, "read and watch filters and static servers in this `FILE`")
 	f.BoolVar(&s.useAgones, "agones", false, "watch the GameServers of a Kubernetes cluster")
 	one(f, &s.tokenSuffix, "token-suffix", "", between(1, value.MaxToken), "route by the last `N` bytes of each datagram (a TCP stream's first), and remove them")
 	one(f, &s.tokenPrefix, "token-prefix", "", between(1, value.MaxToken), "the same, for the first `N` bytes")
@@ -31,7 +37,7 @@ func (s *sourceFlags) check() error {
 }
 
 // build returns the providers and the first chain. Later chains go to reload.
-func (s *sourceFlags) build(svc *service, _ func(*filters.Chain)) (providers []provider.Provider, chain *filters.Chain, err error) {
+func (s *sourceFlags) build(svc *service, reload func(*filters.Chain)) (providers []provider.Provider, chain *filters.Chain, err error) {
 	add := func(wanted bool, open func() (provider.Provider, error)) {
 		if wanted && err == nil {
 			var p provider.Provider
@@ -39,20 +45,39 @@ func (s *sourceFlags) build(svc *service, _ func(*filters.Chain)) (providers []p
 			providers = append(providers, p)
 		}
 	}
+	static := file.Options{Log: svc.log, IPFamily: s.agones.options.IPFamily, Filters: filters.NewRegistry(svc.log)}
+	svc.metrics.MustRegister(static.Filters)
+	chain = s.chain(nil)
+	add(len(s.to) > 0, func() (provider.Provider, error) { return file.Static(s.to, static) })
+	add(s.config != "", func() (provider.Provider, error) {
+		p, err := file.Open(s.config, static)
+		if err == nil {
+			chain = s.chain(p.Config().Filters)
+			p.OnFilters = func(list []filters.Filter) { reload(s.chain(list)) }
+		}
+		return p, err
+	})
 	add(s.useAgones && s.agones.file == "", func() (provider.Provider, error) { return s.agones.fromCluster("local/agones", svc.log) })
 	add(s.agones.file != "", func() (provider.Provider, error) { return s.agones.fromFile("local/file", svc.log) })
 	if err == nil && len(providers) == 0 {
 		err = usagef("no source of routes: give --to, --config, --agones, --gameservers-file or --agent")
 	}
-	return providers, filters.NewChain(s.tokenFilters()...), err
+	return providers, chain, err
 }
 
-func (s *sourceFlags) tokenFilters() []filters.Filter {
+// chain puts the filters that flags ask for before those of the config file.
+func (s *sourceFlags) chain(configured []filters.Filter) *filters.Chain {
+	var first []filters.Filter
 	switch {
 	case s.tokenSuffix > 0:
-		return filters.TokenSuffix(s.tokenSuffix)
+		first = filters.TokenSuffix(s.tokenSuffix)
 	case s.tokenPrefix > 0:
-		return filters.TokenPrefix(s.tokenPrefix)
+		first = filters.TokenPrefix(s.tokenPrefix)
 	}
-	return nil
+	return filters.NewChain(append(first, configured...)...)
+}
+
+func staticAddress(typed string) (string, error) {
+	_, err := config.ParseEndpoint(typed)
+	return typed, err
 }

@@ -1,0 +1,66 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/internal/testenv"
+)
+
+var update = flag.Bool("update", false, "rewrite the generated parts of the docs")
+
+// expectSection requires the text between a page's markers to be want.
+func expectSection(t *testing.T, page, marker, want string) {
+	t.Helper()
+	path, start, end := testenv.Repo("docs", page), "<!-- "+marker+" -->\n", "<!-- /"+marker+" -->"
+	before, rest, _ := strings.Cut(string(testenv.Must(os.ReadFile(path))), start)
+	got, after, found := strings.Cut(rest, end)
+	switch {
+	case !found:
+		t.Errorf("%s has no section %q", page, marker)
+	case *update:
+		replaceFile(t, path, before+start+want+end+after)
+	case got != want:
+		t.Errorf("%s is stale: run go test ./e2e -run Reference -update. It should say:\n%s", page, want)
+	}
+}
+
+func TestReferenceOfDropReasons(t *testing.T) {
+	table := "| `reason` | Meaning, and what to do |\n|---|---|\n"
+	for reason := range drop.Count {
+		table += fmt.Sprintf("| `%s` | %s |\n", reason.Error(), reason.Advice())
+	}
+	expectSection(t, "metrics.md", "reasons", table)
+}
+
+func TestReferenceOfMetrics(t *testing.T) {
+	rows := map[string]string{}
+	for _, p := range everyKindOfProcess(t) {
+		_, page := p.get("/metrics")
+		parser := expfmt.NewTextParser(model.UTF8Validation)
+		for name, family := range testenv.Must(parser.TextToMetricFamilies(strings.NewReader(page))) {
+			var labels []string
+			for _, label := range family.GetMetric()[0].GetLabel() {
+				labels = append(labels, label.GetName())
+			}
+			if strings.HasPrefix(name, "postern_") {
+				rows[name] = fmt.Sprintf("| `%s` | %s | %s | %s |\n", name, strings.ToLower(family.GetType().String()), strings.Join(labels, ", "), family.GetHelp())
+			}
+		}
+	}
+	expectSection(t, "metrics.md", "metrics", "| Name | Type | Labels | Meaning |\n|---|---|---|---|\n"+strings.Join(slices.Sorted(maps.Values(rows)), ""))
+}
+
+// everyKindOfProcess starts processes that between them show every metric.
+func everyKindOfProcess(t *testing.T) []*process {
+	return []*process{startProxy(t, "--to", "127.0.0.1:1")}
+}
