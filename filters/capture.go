@@ -21,7 +21,7 @@ func TokenPrefix(size int) []Filter {
 }
 
 func newCapture(s settings) Filter {
-	s.Only("metadataKey", "prefix", "suffix")
+	s.Only("metadataKey", "prefix", "suffix", "regex", "quicDcid")
 	key := cmp.Or(s.Get("metadataKey").Text(), captureKey)
 	var chosen []Filter
 	for _, end := range []string{"prefix", "suffix"} {
@@ -30,8 +30,14 @@ func newCapture(s settings) Filter {
 			chosen = append(chosen, &captureEnd{key: key, size: size, suffix: end == "suffix", remove: n.Get("remove").Bool()})
 		}
 	}
+	if n := s.Get("regex").Expect("pattern"); n.Present() {
+		chosen = append(chosen, newCaptureRegex(key, n.Need("pattern")))
+	}
+	if n := s.Get("quicDcid").Expect("size"); n.Present() {
+		chosen = append(chosen, &captureQUIC{key: key, size: int(n.Need("size").Int(1, maxConnectionID))})
+	}
 	if len(chosen) != 1 {
-		s.Errorf("want exactly one of prefix, suffix")
+		s.Errorf("want exactly one of prefix, suffix, regex, quicDcid")
 		return nil
 	}
 	return chosen[0]

@@ -19,7 +19,8 @@ type steps struct{ read, write []Filter }
 
 // NewChain returns a chain of the filters. With none, it passes everything.
 func NewChain(filters ...Filter) *Chain {
-	c := &Chain{datagrams: steps{slices.Clone(filters), slices.Clone(filters)}}
+	filters = hideTokens(filters)
+	c := &Chain{datagrams: steps{filters, slices.Clone(filters)}}
 	grown := 0
 	for _, f := range filters {
 		switch t := f.Traits(); t.Streams {

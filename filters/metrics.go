@@ -1,6 +1,10 @@
 package filters
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
 
 // metrics has Quilkin's names and labels. A filter looks its series up once, when
 // it is built, and they outlive it: a reload resets and freezes nothing.
@@ -34,4 +38,12 @@ func (m metrics) Describe(descs chan<- *prometheus.Desc) {
 func (m metrics) Collect(series chan<- prometheus.Metric) {
 	m.counters.Collect(series)
 	m.histograms.Collect(series)
+}
+
+func (s settings) counter(label, help, event string) prometheus.Counter {
+	return s.registry.counters.WithLabelValues(s.name, label, help, event)
+}
+
+func (s settings) histogram(label, help, event, key string) prometheus.Observer {
+	return s.registry.histograms.WithLabelValues(s.name, label, help, event, strings.ToValidUTF8(key, "?"))
 }

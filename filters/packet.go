@@ -2,6 +2,7 @@ package filters
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/postern-proxy/postern/internal/drop"
 	"github.com/postern-proxy/postern/route"
@@ -28,6 +29,7 @@ type Packet struct {
 	tokens     [][]byte // what admits the packet to each of servers
 	values     []keyedValue
 	kept       []byte // backs values and tokens, which must outlive edits of buf
+	spare      []byte // see scratch
 }
 
 // Reset makes buf[start:end] the payload and forgets the last packet's servers
@@ -122,22 +124,8 @@ func (p *Packet) keep(b []byte) []byte {
 	return p.kept[len(p.kept)-len(b) : len(p.kept) : len(p.kept)]
 }
 
-type keyedValue struct {
-	key   string
-	bytes []byte
-}
-
-// SetValue keeps a copy of b under key, for the filters after this one.
-func (p *Packet) SetValue(key string, b []byte) {
-	p.values = append(p.values, keyedValue{key, p.keep(b)})
-}
-
-// Value returns what an earlier filter last stored under key.
-func (p *Packet) Value(key string) ([]byte, bool) {
-	for i := len(p.values) - 1; i >= 0; i-- {
-		if p.values[i].key == key {
-			return p.values[i].bytes, true
-		}
-	}
-	return nil, false
+// scratch returns size bytes that a filter may use until it returns.
+func (p *Packet) scratch(size int) []byte {
+	p.spare = slices.Grow(p.spare[:0], size)
+	return p.spare[:size]
 }

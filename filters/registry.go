@@ -1,6 +1,7 @@
 package filters
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -16,9 +17,19 @@ const maxFilters = 1024
 
 // builtIn lists the filters that every config file can name.
 var builtIn = map[string]kind{
-	"quilkin.filters.capture.v1alpha1.Capture":                {build: newCapture, needsConfig: true},
-	"quilkin.filters.token_router.v1alpha1.HashedTokenRouter": {build: newTokenRouter},
-	"quilkin.filters.token_router.v1alpha1.TokenRouter":       {build: newTokenRouter},
+	"quilkin.filters.capture.v1alpha1.Capture":                 {build: newCapture, needsConfig: true},
+	"quilkin.filters.compress.v1alpha1.Compress":               {build: newCompress, needsConfig: true},
+	"quilkin.filters.concatenate.v1alpha1.Concatenate":         {build: newConcatenate, needsConfig: true},
+	"quilkin.filters.debug.v1alpha1.Debug":                     {build: newDebug},
+	"quilkin.filters.drop.v1alpha1.Drop":                       {build: newDrop},
+	"quilkin.filters.firewall.v1alpha1.Firewall":               {build: newFirewall, needsConfig: true},
+	"quilkin.filters.load_balancer.v1alpha1.LoadBalancer":      {build: newLoadBalancer},
+	"quilkin.filters.local_rate_limit.v1alpha1.LocalRateLimit": {build: newRateLimit, needsConfig: true},
+	"quilkin.filters.match.v1alpha1.Match":                     {build: newMatch, needsConfig: true},
+	"quilkin.filters.pass.v1alpha1.Pass":                       {build: newPass},
+	"quilkin.filters.timestamp.v1alpha1.Timestamp":             {build: newTimestamp, needsConfig: true},
+	"quilkin.filters.token_router.v1alpha1.HashedTokenRouter":  {build: newTokenRouter},
+	"quilkin.filters.token_router.v1alpha1.TokenRouter":        {build: newTokenRouter},
 }
 
 type kind struct {
@@ -104,6 +115,10 @@ func (b *builder) filter(entry document.Node) Filter {
 func (r *Registry) known(typed string) (string, error) {
 	if _, ok := r.kinds[typed]; ok {
 		return typed, nil
+	}
+	if typed == "quilkin.filters.decryptor.v1alpha1.Decryptor" {
+		return "", errors.New("the Decryptor filter is refused: it has no authentication, so anyone could alter " +
+			"the address that it sends to; route by token or ticket instead")
 	}
 	names := slices.Sorted(maps.Keys(r.kinds))
 	types := make([]string, len(names))

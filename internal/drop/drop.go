@@ -12,7 +12,12 @@ const (
 	OpeningLimit
 	OpeningIncomplete
 	NoStreams
+	FirewallDenied
+	RateLimited
+	BadCompression
 	NoCapture
+	NoMetadata
+	DropFilter
 	NoToken
 	UnknownToken
 	TokenConflict
@@ -38,6 +43,11 @@ var texts = [Count]struct{ label, advice string }{
 	OpeningLimit:       {"opening_limit", "Too many TCP connections were still opening. It is a flood, or servers answer slowly."},
 	OpeningIncomplete:  {"opening_incomplete", "A TCP client closed or stalled before it had sent its opening. It must send its token first."},
 	NoStreams:          {"no_streams", "The filter chain cannot serve TCP. Use a prefix or suffix capture, or --protocol udp."},
+	FirewallDenied:     {"firewall_denied", "A Firewall rule denied the sender, or no rule allowed it. Replies need a rule under on_write."},
+	RateLimited:        {"rate_limited", "The sender was over LocalRateLimit's max_packets for this period."},
+	BadCompression:     {"bad_compression", "Compress could not decompress the packet. Check that both ends use the same mode."},
+	NoMetadata:         {"no_metadata", "Match found no value under its metadataKey. Put a Capture with that key before it."},
+	DropFilter:         {"drop_filter", "A Drop filter took the packet, perhaps as the fallthrough of a Match."},
 	NoCapture:          {"no_capture", "The packet was too short for the capture, or did not match it. Check the token's size."},
 	NoToken:            {"no_token", "TokenRouter found no captured value. Put a Capture with the same metadataKey before it."},
 	UnknownToken:       {"unknown_token", "No open server holds the token. Check the quilkin.dev/tokens annotation and the server's state."},

@@ -1,0 +1,80 @@
+package filters
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/postern-proxy/postern/internal/document"
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/internal/value"
+)
+
+// firewall judges a packet by its sender: the first rule that matches decides.
+type firewall struct{ onRead, onWrite []rule }
+
+type rule struct {
+	allow   bool
+	sources []netip.Prefix
+	ports   []portRange
+}
+
+// portRange leaves its end out, as Quilkin's does.
+type portRange struct{ start, end int64 }
+
+func newFirewall(s settings) Filter {
+	s.Expect("on_read", "on_write")
+	return &firewall{readRules(s.Need("on_read")), readRules(s.Need("on_write"))}
+}
+
+func readRules(list document.Node) (rules []rule) {
+	for _, n := range list.Items() {
+		n.Expect("action", "sources", "ports")
+		r := rule{allow: n.Need("action").Choice("ALLOW", "DENY") == "ALLOW"}
+		for _, item := range n.Need("sources").Items() {
+			source, _ := document.Read(item, "an address block", value.Prefix)
+			if source.Addr().Is4In6() { // senders are compared as plain IPv4
+				source = netip.PrefixFrom(source.Addr().Unmap(), source.Bits()-96)
+			}
+			r.sources = append(r.sources, source)
+		}
+		for _, item := range n.Need("ports").Items() {
+			ports, _ := document.Read(item, "a port or a range", parsePortRange)
+			r.ports = append(r.ports, ports)
+		}
+		rules = append(rules, r)
+	}
+	return rules
+}
+
+func parsePortRange(typed string) (r portRange, err error) {
+	start, end, isRange := strings.Cut(typed, "-")
+	if !isRange || start == "" {
+		port, err := value.Port(typed)
+		return portRange{int64(port), int64(port) + 1}, err
+	}
+	if r.start, err = value.Int(start, 0, 65535); err == nil {
+		r.end, err = value.Int(end, r.start+1, 65536)
+	}
+	if err != nil {
+		return r, value.Bad(typed, "A-B, for the ports from A up to but without B, within 1 to 65535 (so B is at most 65536)")
+	}
+	return r, nil
+}
+
+func (*firewall) Traits() Traits { return Traits{Name: "Firewall", Role: Guard, PerSession: true} }
+
+func (f *firewall) Read(p *Packet) error  { return judge(f.onRead, p.From) }
+func (f *firewall) Write(p *Packet) error { return judge(f.onWrite, p.From) }
+
+func judge(rules []rule, sender netip.AddrPort) error {
+	addr, port := sender.Addr().Unmap().WithZone(""), int64(sender.Port())
+	first := slices.IndexFunc(rules, func(r rule) bool {
+		return slices.ContainsFunc(r.ports, func(ports portRange) bool { return ports.start <= port && port < ports.end }) &&
+			slices.ContainsFunc(r.sources, func(source netip.Prefix) bool { return source.Contains(addr) })
+	})
+	if first < 0 || !rules[first].allow {
+		return drop.FirewallDenied
+	}
+	return nil
+}
