@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
+	"fmt"
 	"log/slog"
 	"net/netip"
+	"os"
 	"strings"
 
 	"k8s.io/klog/v2"
@@ -58,6 +61,22 @@ func (a *agonesFlags) fromFile(cluster string, log *slog.Logger) (provider.Provi
 		return nil, err
 	}
 	return agones.FromFile(a.file, options)
+}
+
+// fromSDK returns the provider of a sidecar, whose game server listens on to.
+func (a *agonesFlags) fromSDK(cluster string, to []string, log *slog.Logger) (provider.Provider, error) {
+	options, err := a.checked(cluster, log)
+	if err != nil {
+		return nil, err
+	}
+	if len(to) == 0 {
+		return nil, usagef("--agones-sdk needs the game server's address: give --to 127.0.0.1:PORT")
+	}
+	port, err := value.Port(cmp.Or(os.Getenv("AGONES_SDK_HTTP_PORT"), "9358"))
+	if err != nil {
+		return nil, usagef("AGONES_SDK_HTTP_PORT: %w", err)
+	}
+	return agones.FromSDK(fmt.Sprint("127.0.0.1:", port), to, options)
 }
 
 func (a *agonesFlags) checked(cluster string, log *slog.Logger) (agones.Options, error) {

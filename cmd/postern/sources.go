@@ -12,7 +12,7 @@ import (
 type sourceFlags struct {
 	to                       []string
 	config                   string
-	useAgones                bool
+	useAgones, useSDK        bool
 	agones                   *agonesFlags
 	tokenSuffix, tokenPrefix int
 }
@@ -23,6 +23,7 @@ func declareSources(f *flagSet) *sourceFlags {
 	many(f, &s.to, "to,t", staticAddress, "a static server at `HOST:PORT`; repeatable")
 	one(f, &s.config, "config,c", "", text, "read and watch filters and static servers in this `FILE`")
 	f.BoolVar(&s.useAgones, "agones", false, "watch the GameServers of a Kubernetes cluster")
+	f.BoolVar(&s.useSDK, "agones-sdk", false, "as a sidecar, give the --to servers the state and tokens of this pod's GameServer")
 	one(f, &s.tokenSuffix, "token-suffix", "", between(1, value.MaxToken), "route by the last `N` bytes of each datagram (a TCP stream's first), and remove them")
 	one(f, &s.tokenPrefix, "token-prefix", "", between(1, value.MaxToken), "the same, for the first `N` bytes")
 	s.agones = declareAgones(f)
@@ -48,7 +49,8 @@ func (s *sourceFlags) build(svc *service, reload func(*filters.Chain)) (provider
 	static := file.Options{Log: svc.log, IPFamily: s.agones.options.IPFamily, Filters: filters.NewRegistry(svc.log)}
 	svc.metrics.MustRegister(static.Filters)
 	chain = s.chain(nil)
-	add(len(s.to) > 0, func() (provider.Provider, error) { return file.Static(s.to, static) })
+	add(s.useSDK, func() (provider.Provider, error) { return s.agones.fromSDK("local/sdk", s.to, svc.log) })
+	add(len(s.to) > 0 && !s.useSDK, func() (provider.Provider, error) { return file.Static(s.to, static) })
 	add(s.config != "", func() (provider.Provider, error) {
 		p, err := file.Open(s.config, static)
 		if err == nil {

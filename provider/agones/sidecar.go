@@ -1,7 +1,6 @@
 package agones
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,7 +9,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/postern-proxy/postern/internal/value"
+	"github.com/postern-proxy/postern/config"
 	"github.com/postern-proxy/postern/provider"
 	"github.com/postern-proxy/postern/route"
 )
@@ -40,11 +39,15 @@ func FromSDK(sdk string, to []string, options Options) (provider.Provider, error
 		http: &http.Client{Transport: &http.Transport{ResponseHeaderTimeout: watchSilence, DisableKeepAlives: true}},
 	}}
 	for _, address := range to {
-		host, port, err := value.HostPort(address)
+		e, err := config.ParseEndpoint(address)
 		if err != nil {
 			return nil, err
 		}
-		s.to = append(s.to, target{[]string{cmp.Or(host, "127.0.0.1")}, ports{udp: port, tcp: port}})
+		numbers := ports{udp: e.Port, tcp: e.Port}
+		if e.UDPOnly {
+			numbers.tcp = 0
+		}
+		s.to = append(s.to, target{[]string{e.Host}, numbers})
 	}
 	s.link = s.newLink(r.log, true)
 	return s, nil
