@@ -1,0 +1,88 @@
+package qcmp
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/net/ipv4"
+	"golang.org/x/net/ipv6"
+)
+
+// Server answers pings. It keeps no state and has one goroutine, so a flood on
+// its port costs at most a core.
+type Server struct {
+	conn    *net.UDPConn
+	packets *prometheus.CounterVec
+	done    chan struct{}
+}
+
+// Listen answers in the background, until Close. No IP address means all.
+func Listen(addr netip.AddrPort) (*Server, error) {
+	network := "udp"
+	if addr.Addr().Is4() {
+		network = "udp4" // or 0.0.0.0 would include IPv6
+	}
+	conn, err := net.ListenUDP(network, net.UDPAddrFromAddrPort(addr))
+	if err != nil {
+		return nil, err
+	}
+	// A socket may take only one of these. With neither, the kernel picks a reply's source.
+	_ = ipv4.NewPacketConn(conn).SetControlMessage(ipv4.FlagDst, true)
+	_ = ipv6.NewPacketConn(conn).SetControlMessage(ipv6.FlagDst, true)
+
+	s := &Server{conn: conn, done: make(chan struct{}), packets: prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "service_qcmp_packets_total", Help: "Datagrams at the QCMP port: valid pings, and invalid ones.",
+	}, []string{"kind"})}
+	go s.serve(s.packets.WithLabelValues("valid"), s.packets.WithLabelValues("invalid"))
+	return s, nil
+}
+
+// Addr returns the address that the server listens on.
+func (s *Server) Addr() netip.AddrPort { return s.conn.LocalAddr().(*net.UDPAddr).AddrPort() }
+
+// Metrics returns the server's counters. The names have no prefix.
+func (s *Server) Metrics() prometheus.Collector { return s.packets }
+
+// Close frees the port.
+func (s *Server) Close() {
+	s.conn.Close()
+	<-s.done
+}
+
+func (s *Server) serve(valid, invalid prometheus.Counter) {
+	defer close(s.done)
+	buf, control := make([]byte, replySize), make([]byte, 128)
+	for {
+		n, controlSize, _, from, err := s.conn.ReadMsgUDPAddrPort(buf, control)
+		received := time.Now()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		p, ok := parsePing(buf[:max(n, 0)])
+		if err != nil || !ok {
+			invalid.Inc()
+			continue
+		}
+		valid.Inc()
+		source := sourceFor(control[:controlSize])
+		answer := reply{p, received.UnixNano(), time.Now().UnixNano()}.append(buf[:0])
+		_, _, _ = s.conn.WriteMsgUDPAddrPort(answer, source, from) // to the client it is a lost ping
+	}
+}
+
+// sourceFor returns the control message that makes a reply leave from the address
+// that was pinged. A NAT or a connected socket would discard any other.
+func sourceFor(control []byte) []byte {
+	var v4 ipv4.ControlMessage
+	if v4.Parse(control) == nil && v4.Dst != nil {
+		return (&ipv4.ControlMessage{Src: v4.Dst}).Marshal()
+	}
+	var v6 ipv6.ControlMessage
+	if v6.Parse(control) == nil && v6.Dst != nil {
+		return (&ipv6.ControlMessage{Src: v6.Dst}).Marshal()
+	}
+	return nil
+}
