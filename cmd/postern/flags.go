@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -20,6 +21,8 @@ import (
 type flagSet struct {
 	*pflag.FlagSet
 	groups []flagGroup
+	// fallbacks names a second variable for some flags.
+	fallbacks map[string]string
 }
 
 type flagGroup struct {
@@ -65,9 +68,11 @@ func (f *flagSet) parse(args []string) error {
 		return f.set(flag, "--"+flag.Name, typed)
 	})
 	for _, flag := range f.declared() {
-		name := "POSTERN_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if typed := os.Getenv(name); err == nil && !flag.Changed && typed != "" && !isServiceLink(flag, typed) {
-			err = f.set(flag, name, typed)
+		own := "POSTERN_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		for _, name := range []string{own, f.fallbacks[flag.Name]} {
+			if typed := os.Getenv(name); err == nil && !flag.Changed && typed != "" && !isServiceLink(flag, typed) {
+				err = f.set(flag, name, typed)
+			}
 		}
 	}
 	return err
@@ -161,6 +166,15 @@ func ipAddress(typed string) (netip.Addr, error) {
 		return addr, value.Bad(typed, "an IP address")
 	}
 	return addr.Unmap(), nil
+}
+
+// metricsPrefix leaves go_ and process_ to the runtime's own series.
+func metricsPrefix(typed string) (string, error) {
+	prefix := strings.TrimSuffix(typed, "_")
+	if !regexp.MustCompile(`^[A-Za-z]\w*$`).MatchString(prefix) || prefix == "go" || prefix == "process" {
+		return "", value.Bad(typed, "a letter, then letters, digits or _, and neither go nor process")
+	}
+	return prefix, nil
 }
 
 func hostPort(typed string) (string, error) {

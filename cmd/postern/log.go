@@ -12,7 +12,7 @@ type logFlags struct {
 }
 
 func (l *logFlags) declare(f *flagSet) {
-	one(f, &l.format, "log-format", "auto", oneOf("auto", "json", "plain"), "`auto|json|plain`; auto is plain on a terminal, else JSON")
+	one(f, &l.format, "log-format", "auto", oneOf("auto", "json", "plain", "pretty"), "`auto|json|plain`; auto is plain on a terminal, else JSON; pretty means plain")
 	one(f, &l.level, "log-level", "info", oneOf("debug", "info", "warn", "error"), "`debug|info|warn|error`")
 }
 

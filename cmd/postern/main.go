@@ -21,6 +21,7 @@ type command struct {
 var commands = []command{
 	proxyCommand,
 	endpointsCommand,
+	qcmpCommand,
 	versionCommand,
 }
 
@@ -50,12 +51,16 @@ func dispatch(args []string) (exitCode int) {
 	case "--version":
 		return dispatch([]string{"version"})
 	}
+	args, err := commandFirst(args)
+	if err != nil {
+		return report("postern", err)
+	}
 	for _, c := range commands {
 		if c.name == args[0] {
 			return report("postern "+c.name, c.run(args[1:]))
 		}
 	}
-	return report("postern", usagef("unknown command %q", args[0]))
+	return report("postern", unknownCommand(args[0]))
 }
 
 func (c command) run(args []string) error {
@@ -66,7 +71,7 @@ func (c command) run(args []string) error {
 		c.printHelp(flags)
 		return nil
 	case err != nil:
-		return usageError{err}
+		return usageError{explainDotted(err)}
 	case c.args == "" && flags.NArg() > 0:
 		return usagef("unexpected argument %q", flags.Arg(0))
 	}

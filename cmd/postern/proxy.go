@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/admin"
 	"github.com/postern-proxy/postern/internal/value"
 	"github.com/postern-proxy/postern/proxy"
 )
@@ -29,6 +30,7 @@ type proxyFlags struct {
 	options            proxy.Options
 	protocol, datapath string
 	drainTimeout       time.Duration
+	qcmpPort           uint16
 	sources            *sourceFlags
 	service            *serviceFlags
 }
@@ -41,6 +43,7 @@ func (p *proxyFlags) declare(f *flagSet) {
 	one(f, &p.protocol, "protocol", "both", oneOf("both", "udp", "tcp"), "`both|udp|tcp`")
 	one(f, &p.datapath, "datapath", "", oneOf("batch", "portable"), "`batch|portable` (default batch on Linux)")
 	one(f, &o.Workers, "workers,w", "", between(1, 1024), "`N` packet workers (default one per core)")
+	one(f, &p.qcmpPort, "qcmp-port,q", "", value.Port, "answer latency pings on this UDP `PORT`, usually 7600 (default off)")
 
 	p.sources = declareSources(f)
 
@@ -52,6 +55,7 @@ func (p *proxyFlags) declare(f *flagSet) {
 	one(f, &p.drainTimeout, "drain-timeout", "30m", atLeast(0), "`TIME` that matches get to finish after SIGTERM")
 
 	p.service = declareService(f)
+	declareQuilkin(f)
 }
 
 func (p *proxyFlags) run([]string) error {
@@ -69,8 +73,16 @@ func (p *proxyFlags) run([]string) error {
 		return err
 	}
 
+	p.options.OwnListeners = s.listeners()
+	stopPings, err := p.answerPings(s)
+	if err != nil {
+		return err
+	}
+	defer stopPings()
+	s.pages["GET /config"] = admin.ConfigPage(s.routes, p.settings)
+
 	o := p.options
-	o.Routes, o.Filters, o.Log, o.OwnListeners = s.routes, chain, s.log, s.listeners()
+	o.Routes, o.Filters, o.Log = s.routes, chain, s.log
 	o.NoUDP, o.NoTCP, o.Datapath = p.protocol == "tcp", p.protocol == "udp", proxy.Datapath(p.datapath)
 	o.AllowedUpstreams = p.sources.agones.allowed
 	if relay, err = proxy.Listen(o); err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"os/signal"
@@ -24,6 +25,8 @@ import (
 type serviceFlags struct {
 	adminAddress string
 	noAdmin      bool
+	adminToken   string
+	prefix       string
 	log          logFlags
 }
 
@@ -32,6 +35,8 @@ func declareService(f *flagSet) *serviceFlags {
 	f.group("Admin and logs")
 	one(f, &s.adminAddress, "admin-address", "127.0.0.1:8000", hostPort, "`HOST:PORT` for health and metrics")
 	f.BoolVar(&s.noAdmin, "no-admin", false, "serve no health or metrics")
+	one(f, &s.adminToken, "admin-token-file", "", text, "let other hosts see all admin pages if they bring the token in this `FILE`")
+	one(f, &s.prefix, "metrics-prefix", "postern", metricsPrefix, "the `WORD` that metric names start with; quilkin suits its dashboard")
 	s.log.declare(f)
 	return s
 }
@@ -42,10 +47,13 @@ type service struct {
 	log     *slog.Logger
 	routes  *route.Table
 	metrics prometheus.Registerer // adds the prefix
+	// pages, by ServeMux pattern, are for the operator alone. Add them before run.
+	pages map[string]http.Handler
 
 	providers []provider.Provider
 	registry  *prometheus.Registry
 	admin     net.Listener // nil with --no-admin
+	token     admin.TokenFile
 	signals   chan os.Signal
 	draining  atomic.Bool
 }
@@ -55,11 +63,17 @@ func (f *serviceFlags) start() (*service, error) {
 	signal.Notify(s.signals, os.Interrupt, syscall.SIGTERM)
 	s.routes = route.NewTable(s.log)
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.metrics = prometheus.WrapRegistererWithPrefix("postern_", s.registry)
+	s.metrics = prometheus.WrapRegistererWithPrefix(f.prefix+"_", s.registry)
 	s.metrics.MustRegister(admin.RouteMetrics(s.routes, s.sources), prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version()},
 	}, func() float64 { return 1 }))
 
+	s.pages = map[string]http.Handler{"GET /config": admin.ConfigPage(s.routes, func() admin.Settings { return admin.Settings{} })}
+	if s.token = admin.TokenFile(f.adminToken); s.token != "" {
+		if _, err := s.token.Read(); err != nil {
+			return nil, fmt.Errorf("--admin-token-file: %w", err)
+		}
+	}
 	if !f.noAdmin {
 		var err error
 		if s.admin, err = net.Listen("tcp", f.adminAddress); err != nil {
@@ -107,7 +121,7 @@ func (s *service) run(providers []provider.Provider, drain func(context.Context)
 	s.providers = providers
 	if s.admin != nil {
 		s.log.Info("serving health and metrics", "url", "http://"+s.admin.Addr().String())
-		defer admin.Serve(s.admin, admin.Config{Ready: s.ready, Metrics: s.registry, Log: s.log})()
+		defer admin.Serve(s.admin, admin.Config{Ready: s.ready, Metrics: s.registry, Pages: s.pages, Token: s.token, Log: s.log})()
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()

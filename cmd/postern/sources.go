@@ -15,13 +15,17 @@ type sourceFlags struct {
 	useAgones, useSDK        bool
 	agones                   *agonesFlags
 	tokenSuffix, tokenPrefix int
+	toTokens                 numberedTokens
+
+	file *file.Provider // set by build, if there is a config file
 }
 
 func declareSources(f *flagSet) *sourceFlags {
 	s := &sourceFlags{}
 	f.group("Routes (sources combine)")
 	many(f, &s.to, "to,t", staticAddress, "a static server at `HOST:PORT`; repeatable")
-	one(f, &s.config, "config,c", "", text, "read and watch filters and static servers in this `FILE`")
+	one(f, &s.toTokens, "to-tokens", "", parseNumberedTokens, "for load tests, `N:L` gives each --to server N numbered tokens, and sets --token-suffix L")
+	one(f, &s.config, "config,c", "", text, "read and watch filters and static servers in this `FILE` (default: quilkin.yaml, here or in /etc/quilkin, if any)")
 	f.BoolVar(&s.useAgones, "agones", false, "watch the GameServers of a Kubernetes cluster")
 	f.BoolVar(&s.useSDK, "agones-sdk", false, "as a sidecar, give the --to servers the state and tokens of this pod's GameServer")
 	one(f, &s.tokenSuffix, "token-suffix", "", between(1, value.MaxToken), "route by the last `N` bytes of each datagram (a TCP stream's first), and remove them")
@@ -31,10 +35,16 @@ func declareSources(f *flagSet) *sourceFlags {
 }
 
 func (s *sourceFlags) check() error {
+	if s.toTokens.size > 0 {
+		if s.tokenSuffix+s.tokenPrefix > 0 || s.useSDK {
+			return usagef("--to-tokens sets the tokens and their place: leave out --token-suffix, --token-prefix and --agones-sdk")
+		}
+		s.tokenSuffix = s.toTokens.size
+	}
 	if s.tokenSuffix > 0 && s.tokenPrefix > 0 {
 		return usagef("give --token-suffix or --token-prefix, not both")
 	}
-	return nil
+	return refuseDottedVariables()
 }
 
 // build returns the providers and the first chain. Later chains go to reload.
@@ -48,13 +58,21 @@ func (s *sourceFlags) build(svc *service, reload func(*filters.Chain)) (provider
 	}
 	static := file.Options{Log: svc.log, IPFamily: s.agones.options.IPFamily, Filters: filters.NewRegistry(svc.log)}
 	svc.metrics.MustRegister(static.Filters)
+	if static.Tokens, err = s.toTokens.deal(len(s.to)); err != nil {
+		return nil, nil, err
+	}
+	if s.config == "" {
+		if s.config = defaultConfig(); s.config != "" {
+			svc.log.Info("no --config, so reading Quilkin's default file", "file", s.config)
+		}
+	}
 	chain = s.chain(nil)
 	add(s.useSDK, func() (provider.Provider, error) { return s.agones.fromSDK("local/sdk", s.to, svc.log) })
 	add(len(s.to) > 0 && !s.useSDK, func() (provider.Provider, error) { return file.Static(s.to, static) })
 	add(s.config != "", func() (provider.Provider, error) {
 		p, err := file.Open(s.config, static)
 		if err == nil {
-			chain = s.chain(p.Config().Filters)
+			s.file, chain = p, s.chain(p.Config().Filters)
 			p.OnFilters = func(list []filters.Filter) { reload(s.chain(list)) }
 		}
 		return p, err
@@ -65,6 +83,14 @@ func (s *sourceFlags) build(svc *service, reload func(*filters.Chain)) (provider
 		err = usagef("no source of routes: give --to, --config, --agones, --gameservers-file or --agent")
 	}
 	return providers, chain, err
+}
+
+// serving returns the config file that is in force, or an empty one.
+func (s *sourceFlags) serving() *config.Config {
+	if s.file == nil {
+		return &config.Config{}
+	}
+	return s.file.Config()
 }
 
 // chain puts the filters that flags ask for before those of the config file.

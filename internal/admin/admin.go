@@ -1,4 +1,5 @@
-// Package admin serves health and metrics over HTTP.
+// Package admin serves health and metrics over HTTP to everyone, and what the
+// process is doing to its operator alone.
 package admin
 
 import (
@@ -7,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/pprof"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -24,18 +26,38 @@ type Config struct {
 	// Ready returns why the process should get no new players, or nil.
 	Ready   func() error
 	Metrics prometheus.Gatherer
-	Log     *slog.Logger
+	// Pages are for the operator alone, by [http.ServeMux] pattern.
+	Pages map[string]http.Handler
+	// Token admits an operator on another host. Without one, nobody is.
+	Token TokenFile
+	Log   *slog.Logger
+}
+
+func (c Config) handler() http.Handler {
+	private := http.NewServeMux()
+	for pattern, page := range c.Pages {
+		private.Handle(pattern, page)
+	}
+	// Not pprof.Cmdline: arguments can hold secrets.
+	private.HandleFunc("GET /debug/pprof/", pprof.Index)
+	private.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	private.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+
+	public := http.NewServeMux()
+	live, ready := probe(func() error { return nil }), probe(c.Ready)
+	public.Handle("GET /live", live)
+	public.Handle("GET /livez", live)
+	public.Handle("GET /ready", ready)
+	public.Handle("GET /readyz", ready)
+	public.Handle("GET /metrics", promhttp.HandlerFor(c.Metrics, promhttp.HandlerOpts{}))
+	public.Handle("GET /", operatorOnly(c.Token, c.Log, private))
+	return public
 }
 
 // Serve answers on listener in the background, until stop is called.
 func Serve(listener net.Listener, config Config) (stop func()) {
-	mux := http.NewServeMux()
-	mux.Handle("GET /live", probe(func() error { return nil }))
-	mux.Handle("GET /ready", probe(config.Ready))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}))
-
 	server := &http.Server{
-		Handler:        mux,
+		Handler:        config.handler(),
 		ReadTimeout:    10 * time.Second,
 		IdleTimeout:    2 * time.Minute,
 		MaxHeaderBytes: maxHeaderBytes,

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/postern-proxy/postern/internal/qcmp"
+)
+
+var qcmpCommand = command{
+	name:    "qcmp",
+	args:    "ping HOST:PORT",
+	summary: "Measure the round trip to a proxy's --qcmp-port",
+	examples: `
+  postern qcmp ping 127.0.0.1:7600
+  postern qcmp ping --amount 20 --interval 500ms 127.0.0.1:7600`,
+	declare: func(f *flagSet) func([]string) error {
+		var p pingFlags
+		f.group("Pings")
+		one(f, &p.amount, "amount,a", "5", between(1, 1_000_000), "send `N` pings")
+		one(f, &p.interval, "interval,i", "0s", atLeast(0), "the least `TIME` from one ping to the next")
+		one(f, &p.timeout, "timeout,t", "1s", atLeast(time.Millisecond), "`TIME` to wait for each reply")
+		return p.run
+	},
+}
+
+type pingFlags struct {
+	amount            int
+	interval, timeout time.Duration
+}
+
+func (p *pingFlags) run(args []string) error {
+	if len(args) != 2 || args[0] != "ping" {
+		return usagef("want: postern qcmp ping HOST:PORT")
+	}
+	address, err := hostPort(args[1])
+	if err != nil {
+		return usageError{err}
+	}
+	client, err := qcmp.Dial(address)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	var trips []time.Duration
+	var total time.Duration
+	var next time.Time
+	for i := 1; i <= p.amount; i++ {
+		time.Sleep(time.Until(next))
+		next = time.Now().Add(p.interval)
+		trip, err := client.Ping(p.timeout)
+		if err != nil {
+			fmt.Printf("ping %d: %v\n", i, err)
+			continue
+		}
+		fmt.Printf("ping %d: %s\n", i, millis(trip))
+		trips, total = append(trips, trip), total+trip
+	}
+	n := len(trips)
+	if n == 0 {
+		return fmt.Errorf("no reply from %s: is that the proxy's --qcmp-port, and open to UDP?", address)
+	}
+	slices.Sort(trips)
+	fmt.Printf("%d of %d answered: median %s, mean %s\n", n, p.amount, millis((trips[(n-1)/2]+trips[n/2])/2), millis(total/time.Duration(n)))
+	return nil
+}
+
+func millis(d time.Duration) string { return fmt.Sprintf("%.3f ms", d.Seconds()*1000) }
+
+// answerPings opens the QCMP port, if the flag or the config file names one.
+func (p *proxyFlags) answerPings(s *service) (stop func(), err error) {
+	if p.qcmpPort = cmp.Or(p.qcmpPort, p.sources.serving().QCMPPort); p.qcmpPort == 0 {
+		return func() {}, nil
+	}
+	server, err := qcmp.Listen(netip.AddrPortFrom(p.options.Bind, p.qcmpPort))
+	if err != nil {
+		return nil, fmt.Errorf("%w (choose another --qcmp-port)", err)
+	}
+	s.metrics.MustRegister(server.Metrics())
+	s.log.Info("answering QCMP pings", "address", server.Addr())
+	p.options.OwnListeners = append(p.options.OwnListeners, server.Addr())
+	return server.Close, nil
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// This file lets a command line or a pod that was written for Quilkin 0.9 start
+// Postern. What cannot work is refused, because to ignore it could open the door.
+
+const movingPage = "see docs/from-quilkin.md"
+
+// quilkinVariables are read for a flag that neither the command line nor its own
+// variable sets.
+var quilkinVariables = map[string]string{
+	"admin-address":     "QUILKIN_ADMIN_ADDRESS",
+	"config":            "QUILKIN_CONFIG",
+	"management-server": "QUILKIN_MANAGEMENT_SERVER",
+	"mmdb":              "MMDB",
+	"no-admin":          "NO_ADMIN",
+	"port":              "QUILKIN_PORT",
+	"qcmp-port":         "QUILKIN_QCMP_PORT",
+	"to":                "QUILKIN_DEST",
+	"to-tokens":         "QUILKIN_DEST_TOKENS",
+	"workers":           "QUILKIN_WORKERS",
+}
+
+// declareQuilkin gives the proxy Quilkin's variables, and the flags that it refuses.
+func declareQuilkin(f *flagSet) {
+	f.fallbacks = quilkinVariables
+	for name, lack := range map[string]string{
+		"management-server,m":        "xDS",
+		"idle-request-interval-secs": "xDS",
+		"mmdb":                       "MaxMind look-ups",
+	} {
+		one(f, new(string), name, "", func(string) (string, error) {
+			return "", fmt.Errorf("this is for Quilkin's %s, which Postern does not have: %s", lack, movingPage)
+		}, "")
+		long, _, _ := strings.Cut(name, ",")
+		f.Lookup(long).Hidden = true
+	}
+}
+
+// dottedVariable matches the variables of Quilkin 0.10's flags, but not those such
+// as QUILKIN_SERVICE_PORT, which Kubernetes sets beside a Service named quilkin.
+var dottedVariable = regexp.MustCompile(`^QUILKIN_(PROVIDERS_|ADMIN_ENABLED|SERVICE_(UDP|QCMP|PHOENIX|XDS|MDS|GRPC|TLS))\w*`)
+
+func refuseDottedVariables() error {
+	for _, variable := range os.Environ() {
+		if name := dottedVariable.FindString(variable); name != "" && variable != name+"=" {
+			return usagef("%s is a setting of Quilkin 0.10, which Postern does not read: %s", name, movingPage)
+		}
+	}
+	return nil
+}
+
+// explainDotted rewords the error for an unknown flag such as --service.udp.
+func explainDotted(err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && strings.Contains(unknown.GetSpecifiedName(), ".") {
+		return fmt.Errorf("%w: Postern does not take Quilkin 0.10's dotted flags: %s", err, movingPage)
+	}
+	return err
+}
+
+func unknownCommand(name string) error {
+	if slices.Contains([]string{"manage", "relay", "generate-config-schema"}, name) {
+		return usagef("%q is a command of Quilkin's that Postern does not have: %s", name, movingPage)
+	}
+	return usagef("unknown command %q", name)
+}
+
+// commandFirst moves the flags that Quilkin takes before a command to after it.
+func commandFirst(args []string) ([]string, error) {
+	f := newFlagSet()
+	f.SetInterspersed(false)
+	f.StringP("config", "c", "", "")
+	f.String("admin-address", "", "")
+	f.String("log-format", "", "")
+	f.Bool("no-admin", false, "")
+	f.BoolP("quiet", "q", false, "") // after the command, -q is --qcmp-port
+
+	var moved []string
+	err := f.ParseAll(args, func(flag *pflag.Flag, typed string) error {
+		if flag.Name != "quiet" {
+			moved = append(moved, "--"+flag.Name+"="+typed)
+		} else if typed != "false" {
+			moved = append(moved, "--log-level=error")
+		}
+		return nil
+	})
+	switch {
+	case errors.Is(err, pflag.ErrHelp):
+		return []string{"proxy", "--help"}, nil // the command that takes them all
+	case err != nil:
+		return nil, usageError{explainDotted(err)}
+	case f.NArg() == 0:
+		return nil, usagef("no command: to relay traffic, add proxy")
+	}
+	return slices.Concat(f.Args()[:1], moved, f.Args()[1:]), nil
+}
+
+// defaultConfig returns the file that Quilkin would read unasked, or "". One that
+// cannot be read counts too: it may hold a firewall, so the proxy must not start.
+func defaultConfig() string {
+	for _, path := range []string{"quilkin.yaml", "/etc/quilkin/quilkin.yaml"} {
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			return path
+		}
+	}
+	return ""
+}
