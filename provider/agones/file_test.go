@@ -1,12 +1,9 @@
 package agones
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
 	"log/slog"
 	"os"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -130,34 +127,4 @@ func FuzzFile(f *testing.F) {
 			return nil
 		})
 	})
-}
-
-// BenchmarkLoad reports the time to load a file, and the heap that its routes then hold.
-func BenchmarkLoad(b *testing.B) {
-	for format, separator := range map[string]string{"json": "\n", "yaml": "\n---\n"} {
-		for _, count := range []int{10, 50_000} {
-			b.Run(fmt.Sprint(format, "/", count), func(b *testing.B) {
-				var data []byte
-				for i := range count {
-					gs := kubetest.GameServer{Name: fmt.Sprint("arena-", i), UDP: 7001, TCP: 7001, PodIP: "127.0.0.2"}
-					for j := range 10 {
-						gs.Tokens = append(gs.Tokens, fmt.Sprintf("%014d-%d", i, j))
-					}
-					data = append(data, asJSON(gs)+separator...)
-				}
-				f, st := &file{rules: testenv.Must(quiet.check())}, (*store)(nil)
-				for b.Loop() {
-					st = newStore(context.Background(), f.rules, route.NewTable(quiet.Log))
-					if err := f.load(st, data); err != nil {
-						b.Fatal(err)
-					}
-				}
-				var memory runtime.MemStats
-				runtime.GC()
-				runtime.ReadMemStats(&memory)
-				b.ReportMetric(float64(memory.HeapAlloc)/1e6, "heap-MB")
-				b.ReportMetric(float64(st.table.Stats().Tokens), "tokens")
-			})
-		}
-	}
 }

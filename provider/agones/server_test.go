@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -118,9 +119,10 @@ func TestBadOptionsNameTheirFlag(t *testing.T) {
 
 func TestAServerStaysPutWhileItsNewNameIsPending(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		answer := "127.0.1.9"
+		var answer atomic.Value
+		answer.Store("127.0.1.9")
 		r := testenv.Must(Options{lookup: func(context.Context, string) ([]netip.Addr, error) {
-			addr := netip.MustParseAddr(answer)
+			addr := netip.MustParseAddr(answer.Load().(string))
 			time.Sleep(time.Second)
 			return []netip.Addr{addr}, nil
 		}}.check())
@@ -146,7 +148,7 @@ func TestAServerStaysPutWhileItsNewNameIsPending(t *testing.T) {
 		st.settle()
 		expect("open udp=127.0.1.9:7001 abc")
 
-		answer = "127.0.1.10"
+		answer.Store("127.0.1.10")
 		time.Sleep(time.Minute)
 		expect("open udp=127.0.1.10:7001 abc")
 
