@@ -13,7 +13,7 @@ const hidden = "(hidden)"
 var harmless = strings.Fields(`
 	name label config id metadataKey on_read on_write
 	prefix suffix regex quicDcid size remove
-	mode policy action sources ports max_packets period branches fallthrough`)
+	mode policy action sources ports max_packets period per branches fallthrough`)
 
 // hideSecrets returns a copy of decoded filter settings that is safe to show.
 func hideSecrets(settings any) any {

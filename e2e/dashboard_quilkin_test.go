@@ -1,0 +1,44 @@
+package e2e
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/postern-proxy/postern/internal/gametest"
+	"github.com/postern-proxy/postern/internal/promtest"
+	"github.com/postern-proxy/postern/internal/testenv"
+)
+
+func TestQuilkinsDashboardHasData(t *testing.T) {
+	t.Parallel()
+	dashboard, ok := testenv.Shared("quilkin", "dashboard.json")
+	if !ok {
+		testenv.Optional(t, "%s", dashboard)
+	}
+	p := startProxy(t, "--metrics-prefix", "quilkin", "--to", gametest.Echo(t, "127.0.0.1", "").Addr.String(), "--idle-timeout", "200ms")
+	prometheus := promtest.Start(t, []netip.AddrPort{p.admin})
+
+	// Only now, so that the rates see the counters rise.
+	player := gametest.NewPlayer(t, p.addr)
+	player.Send("hello")
+	player.Expect("hello")
+
+	variables := strings.NewReplacer("$interval", "30m", "$__rate_interval", "5m")
+	for _, query := range promtest.DashboardQueries(t, dashboard) {
+		prometheus.Await(variables.Replace(query))
+	}
+	prometheus.Await(`sum(quilkin_bytes_total{event="write"}) == 5`)
+	if left, err := prometheus.Query(`{__name__=~"postern_.*"}`); err != nil || len(left) > 0 {
+		t.Errorf("series that kept the old prefix: %v, %v", left, err)
+	}
+}
+
+func TestBadMetricsPrefixes(t *testing.T) {
+	t.Parallel()
+	for _, prefix := range []string{"", "my-game", "9lives", "go", "process_"} {
+		if got := run(t, "proxy", "--metrics-prefix", prefix); got.code != 2 || !strings.Contains(got.stderr, "--metrics-prefix: ") {
+			t.Errorf("%q: got %+v", prefix, got)
+		}
+	}
+}
