@@ -20,6 +20,7 @@ type command struct {
 
 var commands = []command{
 	proxyCommand,
+	agentCommand,
 	endpointsCommand,
 	qcmpCommand,
 	versionCommand,

@@ -14,6 +14,7 @@ type sourceFlags struct {
 	config                   string
 	useAgones, useSDK        bool
 	agones                   *agonesFlags
+	feed                     *feedFlags
 	tokenSuffix, tokenPrefix int
 	toTokens                 numberedTokens
 
@@ -30,6 +31,7 @@ func declareSources(f *flagSet) *sourceFlags {
 	f.BoolVar(&s.useSDK, "agones-sdk", false, "as a sidecar, give the --to servers the state and tokens of this pod's GameServer")
 	one(f, &s.tokenSuffix, "token-suffix", "", between(1, value.MaxToken), "route by the last `N` bytes of each datagram (a TCP stream's first), and remove them")
 	one(f, &s.tokenPrefix, "token-prefix", "", between(1, value.MaxToken), "the same, for the first `N` bytes")
+	s.feed = declareFeed(f)
 	s.agones = declareAgones(f)
 	return s
 }
@@ -79,6 +81,7 @@ func (s *sourceFlags) build(svc *service, reload func(*filters.Chain)) (provider
 	})
 	add(s.useAgones && s.agones.file == "", func() (provider.Provider, error) { return s.agones.fromCluster("local/agones", svc.log) })
 	add(s.agones.file != "", func() (provider.Provider, error) { return s.agones.fromFile("local/file", svc.log) })
+	add(s.feed.wanted(), func() (provider.Provider, error) { return s.feed.open(svc) })
 	if err == nil && len(providers) == 0 {
 		err = usagef("no source of routes: give --to, --config, --agones, --gameservers-file or --agent")
 	}

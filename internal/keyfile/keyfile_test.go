@@ -1,0 +1,69 @@
+package keyfile
+
+import (
+	"bytes"
+	"encoding/base64"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/postern-proxy/postern/internal/testenv"
+)
+
+var (
+	keyA, keyB   = bytes.Repeat([]byte("a"), 32), bytes.Repeat([]byte("b"), 48)
+	lineA, lineB = base64.StdEncoding.EncodeToString(keyA), base64.StdEncoding.EncodeToString(keyB)
+)
+
+func TestAFileAsPeopleSaveIt(t *testing.T) {
+	keys, err := parse([]byte("\ufeff# keys\r\n\r\n  " + lineA + " # new\r\n" + lineB))
+	if err != nil || !reflect.DeepEqual(keys, [][]byte{keyA, keyB}) {
+		t.Fatalf("got %q, %v", keys, err)
+	}
+}
+
+func TestErrorsNameTheCauseAndNoKey(t *testing.T) {
+	for content, want := range map[string]string{
+		"# nothing\n":                         "holds no key",
+		lineA + "\n" + lineA + "!":            "line 2 is not a key",
+		lineA[:40]:                            "line 1 has 30 bytes",
+		strings.Repeat(lineA+"\n", maxKeys+1): "limit of 16 keys",
+	} {
+		if _, err := parse([]byte(content)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), lineA[:8]) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+type lineCount struct{ atomic.Int64 }
+
+func (c *lineCount) Write(line []byte) (int, error) {
+	c.Add(1)
+	return len(line), nil
+}
+
+func TestABadFileKeepsTheOldKeys(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "keys")
+	write := func(content string) {
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write(lineA)
+	var keys atomic.Value
+	var logged lineCount
+	if err := Watch(t.Context(), path, slog.New(slog.NewTextHandler(&logged, nil)), func(k [][]byte) { keys.Store(k) }); err != nil {
+		t.Fatal(err)
+	}
+	write(lineB + "\nbroken")
+	testenv.Eventually(t, "an error in the log", func() bool { return logged.Load() > 0 })
+	if !reflect.DeepEqual(keys.Load(), [][]byte{keyA}) {
+		t.Fatal("the keys changed")
+	}
+	write(lineB)
+	testenv.Eventually(t, "the new key", func() bool { return reflect.DeepEqual(keys.Load(), [][]byte{keyB}) })
+}

@@ -1,0 +1,85 @@
+package feed
+
+import (
+	"crypto/ed25519"
+	"crypto/hkdf"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/hex"
+	"errors"
+	"math/big"
+
+	"github.com/postern-proxy/postern/internal/certs"
+)
+
+type role uint8
+
+const (
+	agentRole role = iota
+	proxyRole
+)
+
+func (r role) String() string { return [...]string{"agent", "proxy"}[r] }
+
+// identity is one way to authenticate: a shared key, or a set of TLS files.
+type identity struct {
+	// protocol names it in ALPN, which is how two ends find one that they share.
+	protocol     string
+	certificates [2]tls.Certificate // by role
+	verify       func(chain []*x509.Certificate, peer role, name string) error
+	// secret is the same after a restart.
+	secret []byte
+}
+
+func keyIdentity(key []byte) identity {
+	id := identity{protocol: "postern-feed-key-" + hex.EncodeToString(derive(key, "id")[:8]), secret: key}
+	var public [2]ed25519.PublicKey
+	for r := range role(2) {
+		private := ed25519.NewKeyFromSeed(derive(key, r.String()))
+		public[r] = private.Public().(ed25519.PublicKey)
+		// The certificate only carries the key: no one reads its names or dates.
+		blank := &x509.Certificate{SerialNumber: big.NewInt(1)}
+		der := must(x509.CreateCertificate(nil, blank, blank, public[r], private))
+		id.certificates[r] = tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}
+	}
+	id.verify = func(chain []*x509.Certificate, peer role, _ string) error {
+		if !public[peer].Equal(chain[0].PublicKey) {
+			return errors.New("it does not come from the feed key")
+		}
+		return nil
+	}
+	return id
+}
+
+func tlsIdentity(b *certs.Bundle) identity {
+	return identity{
+		protocol:     "postern-feed-tls",
+		certificates: [2]tls.Certificate{b.Certificate, b.Certificate},
+		secret:       must(x509.MarshalPKCS8PrivateKey(b.Certificate.PrivateKey)),
+		verify: func(chain []*x509.Certificate, peer role, name string) error {
+			usage := [...]x509.ExtKeyUsage{agentRole: x509.ExtKeyUsageServerAuth, proxyRole: x509.ExtKeyUsageClientAuth}[peer]
+			options := x509.VerifyOptions{
+				Roots: b.Authorities, Intermediates: x509.NewCertPool(), DNSName: name, KeyUsages: []x509.ExtKeyUsage{usage},
+			}
+			for _, cert := range chain[1:] {
+				options.Intermediates.AddCert(cert)
+			}
+			_, err := chain[0].Verify(options)
+			return err
+		},
+	}
+}
+
+// derive returns 32 bytes that tell nothing of the secret, or of another purpose's.
+func derive(secret []byte, purpose string) []byte {
+	return must(hkdf.Key(sha256.New, secret, nil, "postern feed "+purpose, 32))
+}
+
+// must is for calls that fail only on arguments that we never give.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

@@ -1,0 +1,135 @@
+package feed
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/quic-go/quic-go"
+)
+
+var errSilent = fmt.Errorf("no answer for %v: is the agent running, and its UDP port open?", silence)
+
+// link is a proxy's side of one connection. It stands by, hearing heartbeats,
+// until its cluster makes it the writer.
+type link struct {
+	*Client
+	agent *agent
+	addr  netip.AddrPort
+	fail  context.CancelCauseFunc
+
+	complained time.Time // about a stale writer
+
+	// Only the link's own goroutine writes these, and with the client's lock.
+	cluster  *cluster // nil unless connected
+	instance string
+	joined   time.Time
+	health   heartbeat
+	current  time.Time // when the agent's routes were last confirmed, by our clock
+	lastGood time.Time
+	served   bool // its snapshot is in the table
+}
+
+func (l *link) run(ctx context.Context) error {
+	ctx, l.fail = context.WithCancelCause(ctx)
+	defer l.fail(nil)
+	name := cmp.Or(l.options.ServerName, l.agent.host)
+	conn, err := quic.DialAddr(ctx, l.addr.String(), l.options.Credentials.proxyTLS(name), quicConfig(-1))
+	if err != nil {
+		return explain(err)
+	}
+	context.AfterFunc(ctx, func() { hangUp(conn, context.Cause(ctx)) })
+	l.fail(l.converse(ctx, conn, l.options.Credentials.recheck(conn.ConnectionState().TLS, agentRole, name)))
+	<-conn.Context().Done()
+	return explain(context.Cause(ctx))
+}
+
+func (l *link) converse(ctx context.Context, conn *quic.Conn, trusted func() error) error {
+	stream, err := conn.OpenStream()
+	if err != nil {
+		return err
+	}
+	subscribe := make(chan struct{}, 1)
+	go speak(ctx, stream, subscribe)
+
+	messages := &frameReader{from: bufio.NewReaderSize(impatient{stream}, chunkSize), limit: maxMessage}
+	greeting, err := readHello(messages)
+	if err == nil {
+		err = l.join(greeting)
+	}
+	if err != nil {
+		return err
+	}
+	defer l.leave()
+
+	var routes *receiver // nil while standing by
+	for {
+		f, err := messages.next()
+		if err == nil {
+			err = trusted()
+		}
+		switch {
+		case err != nil:
+		case f.kind() == kindHeartbeat:
+			var elected bool
+			if elected, err = l.hear(f, conn.ConnectionStats().SmoothedRTT); elected {
+				routes = newReceiver(l.table, greeting.cluster, l.wrote)
+				subscribe <- struct{}{}
+			}
+		case routes != nil:
+			err = routes.take(f)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// speak is all that a proxy says. A failed write shows in the next read too.
+func speak(ctx context.Context, stream *quic.Stream, subscribe <-chan struct{}) {
+	for next := (hello{oldest: oldestVersion, newest: newestVersion}).frame(); ; {
+		if _, err := stream.Write(next); err != nil {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-subscribe:
+			next = newFrame(kindSubscribe)
+		case <-time.After(beat):
+			next = pingFrame
+		}
+	}
+}
+
+// impatient counts silence in bytes, so that a large message on a slow path is none.
+type impatient struct{ *quic.Stream }
+
+func (s impatient) Read(p []byte) (int, error) {
+	_ = s.SetReadDeadline(time.Now().Add(silence))
+	return s.Stream.Read(p)
+}
+
+// explain puts QUIC's errors in the operator's terms.
+func explain(err error) error {
+	if distrust := distrustIn(err, agentRole); distrust != nil {
+		return distrust
+	}
+	if goodbye, ok := errors.AsType[*quic.ApplicationError](err); ok && goodbye.Remote {
+		return fmt.Errorf("the agent hung up: %.300q", goodbye.ErrorMessage)
+	}
+	switch failure, _ := errors.AsType[*quic.TransportError](err); {
+	case failure != nil && failure.ErrorCode == quic.ConnectionRefused:
+		return errors.New("the agent is stopping, or at its limit of handshakes")
+	case errors.As(err, new(*quic.StatelessResetError)):
+		return errors.New("the agent has restarted")
+	case errors.Is(err, os.ErrDeadlineExceeded), errors.As(err, new(*quic.IdleTimeoutError)):
+		return errSilent
+	}
+	return err
+}

@@ -1,0 +1,103 @@
+package feed
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// spareTime is how long a spare replica may be of no use before it is dialled
+// anew, which gives a load balancer another choice.
+const spareTime = 3 * time.Second
+
+func (l *link) join(greeting hello) error {
+	if CheckCluster(greeting.cluster) != nil || greeting.instance == "" {
+		return malformed.errorf("malformed hello: it lacks an instance, or its cluster %.80q is no DNS label", greeting.cluster)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.clusters[greeting.cluster]
+	if c == nil {
+		if len(l.clusters) >= maxClusters {
+			return tooMany.errorf("the proxy is at its limit of %d clusters", maxClusters)
+		}
+		c = &cluster{name: greeting.cluster, links: map[*link]struct{}{}}
+		l.clusters[c.name] = c
+	}
+	c.links[l] = struct{}{}
+	l.cluster, l.instance, l.joined, l.lastGood = c, greeting.instance, time.Now(), time.Now()
+	return nil
+}
+
+func (l *link) leave() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.writes() {
+		l.cluster.writer = nil
+	}
+	delete(l.cluster.links, l)
+	l.cluster = nil
+}
+
+// hear takes a heartbeat, and reports whether the link is to subscribe.
+func (l *link) hear(f frame, roundTrip time.Duration) (elected bool, err error) {
+	h, err := decodeHeartbeat(f)
+	if err != nil {
+		return false, err
+	}
+	now := time.Now()
+	l.mu.Lock()
+	l.health, l.current = h, now.Add(-h.age-roundTrip)
+	elected = l.cluster.elect(l)
+	if l.served {
+		l.cluster.current, l.cluster.heard = l.current, now
+	}
+	if h.fresh() || l.writes() {
+		l.lastGood = now
+	}
+	l.mu.Unlock()
+
+	switch {
+	case now.Sub(l.lastGood) > spareTime:
+		return false, l.fault()
+	case l.served && !h.fresh() && now.Sub(l.complained) > spareTime:
+		l.complained = now
+		l.agent.report(l.addr.String(), l.fault())
+		l.agent.redial()
+	}
+	return elected, nil
+}
+
+// wrote records a write to the table: a change, or a snapshot of so many servers.
+func (l *link) wrote(snapshot bool, servers int) {
+	now := time.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.cluster
+	if c.heard = now; !snapshot || l.health.fresh() {
+		c.changed = now
+	} else if l.current.After(c.changed) {
+		c.changed = l.current
+	}
+	if snapshot {
+		l.served, c.synced, c.author, c.current = true, true, l.instance, l.current
+		l.agent.logged = nil
+		l.snapshots.Add(1)
+		l.log.Info("took a snapshot of the routes", "cluster", c.name, "servers", servers, "agent", l.agent.name, "address", l.addr.String())
+	}
+}
+
+func (l *link) writes() bool { return l.cluster != nil && l.cluster.writer == l }
+
+// fault returns what keeps the agent's own routes from being current, or nil.
+func (l *link) fault() error {
+	switch h := l.health; {
+	case h.fresh():
+		return nil
+	case h.fault != "":
+		return fmt.Errorf("the agent cannot read its GameServers: %q", h.fault)
+	case !h.synced:
+		return errors.New("the agent has not finished its first list")
+	}
+	return fmt.Errorf("the agent has not heard from its source for over %v", maxAge)
+}

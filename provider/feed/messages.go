@@ -1,0 +1,103 @@
+package feed
+
+import (
+	"strings"
+	"time"
+)
+
+// The versions of the protocol that this release speaks.
+const oldestVersion, newestVersion = 1, 1
+
+// hello is each end's first message.
+type hello struct {
+	oldest, newest uint64
+	// An agent adds its cluster, and a name for this run of its process.
+	cluster, instance string
+}
+
+func (h hello) frame() frame {
+	return newFrame(kindHello).withNumber(1, h.oldest).withNumber(2, h.newest).with(3, h.cluster).with(4, h.instance)
+}
+
+// readHello fails unless the other end speaks one of our versions.
+func readHello(r *frameReader) (h hello, err error) {
+	f, err := r.next()
+	if err != nil {
+		return h, err
+	}
+	if f.kind() != kindHello {
+		return h, f.flaw("want a hello first")
+	}
+	err = f.fields(func(tag uint64, value []byte) bool {
+		switch tag {
+		case 1:
+			return number(value, &h.oldest)
+		case 2:
+			return number(value, &h.newest)
+		case 3:
+			h.cluster = string(value)
+		case 4:
+			h.instance = string(value)
+		}
+		return true
+	})
+	if err == nil && (h.oldest > newestVersion || h.newest < oldestVersion) {
+		err = badVersion.errorf("no feed version in common: one end speaks %d to %d, the other %d to %d; upgrade the older",
+			oldestVersion, newestVersion, h.oldest, h.newest)
+	}
+	return h, err
+}
+
+const (
+	// maxAge is above the time between a quiet watch's signs of life.
+	maxAge = 8 * time.Second
+	// maxFault bounds the text of a heartbeat.
+	maxFault = 1024
+)
+
+// heartbeat is the health of an agent's own source.
+type heartbeat struct {
+	synced bool
+	age    time.Duration
+	fault  string
+}
+
+func (h heartbeat) fresh() bool { return h.synced && h.fault == "" && h.age <= maxAge }
+
+func (h heartbeat) frame() frame {
+	f := newFrame(kindHeartbeat)
+	if h.synced {
+		f = f.withNumber(1, 1)
+	}
+	return f.withNumber(2, uint64(h.age.Milliseconds())).with(3, clip(h.fault))
+}
+
+func decodeHeartbeat(f frame) (h heartbeat, err error) {
+	var synced, millis uint64
+	err = f.fields(func(tag uint64, value []byte) bool {
+		switch tag {
+		case 1:
+			return number(value, &synced)
+		case 2:
+			return number(value, &millis) && millis < 1<<42 // more would overflow a Duration
+		case 3:
+			h.fault = clip(string(value))
+		}
+		return true
+	})
+	h.synced, h.age = synced != 0, time.Duration(millis)*time.Millisecond
+	return h, err
+}
+
+func clip(text string) string { return text[:min(len(text), maxFault)] }
+
+// commitFrame ends a snapshot, which should then hold so many servers.
+func commitFrame(servers int) frame { return newFrame(kindCommit).withNumber(1, uint64(servers)) }
+
+func decodeCommit(f frame) (servers uint64, err error) {
+	err = f.fields(func(tag uint64, value []byte) bool { return tag != 1 || number(value, &servers) })
+	return servers, err
+}
+
+// pingFrame is padded because QUIC answers no small packet with a stateless reset.
+var pingFrame = newFrame(kindPing).with(1, strings.Repeat("\x00", 48))

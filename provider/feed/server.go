@@ -1,0 +1,186 @@
+package feed
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quic-go/quic-go"
+	"golang.org/x/time/rate"
+
+	"github.com/postern-proxy/postern/internal/upstream"
+	"github.com/postern-proxy/postern/provider"
+	"github.com/postern-proxy/postern/route"
+)
+
+// ServerOptions configure an agent's end of the feed.
+type ServerOptions struct {
+	// Address is the HOST:PORT to listen on, for UDP.
+	Address string
+	// Source writes the routes, under Cluster. Other clusters are not sent.
+	Source  provider.Provider
+	Cluster string
+
+	Credentials *Credentials
+	// AllowedUpstreams, unless empty, makes a skipped server of any outside them.
+	AllowedUpstreams []netip.Prefix
+	// Log is slog.Default() if nil.
+	Log *slog.Logger
+}
+
+// Server is a provider that runs another, and sends its routes to proxies.
+type Server struct {
+	options  ServerOptions
+	log      *slog.Logger
+	warnings *rate.Limiter
+	hello    frame
+	journal  *journal
+	pulse    pulse
+
+	transport *quic.Transport
+	listener  *quic.Listener
+	door      door
+	running   sync.RWMutex // read-locked by Run
+
+	subscribers, sent, oversized atomic.Int64
+	refusals                     refusalCounts
+}
+
+// Listen opens the port. Proxies are served once Run is called.
+func Listen(options ServerOptions) (*Server, error) {
+	if options.Credentials == nil {
+		return nil, errNoCredentials
+	}
+	if err := CheckCluster(options.Cluster); err != nil {
+		return nil, fmt.Errorf("cluster: %w", err)
+	}
+	socket, err := net.ListenPacket("udp", options.Address)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{
+		options: options, log: cmp.Or(options.Log, slog.Default()), warnings: rate.NewLimiter(1, 10),
+		hello:   hello{oldestVersion, newestVersion, options.Cluster, rand.Text()}.frame(),
+		journal: newJournal(maxBacklog), pulse: pulse{source: options.Source.Status},
+	}
+	s.door = door{maxHandshakes: maxHandshakes, maxProxies: maxProxies, refused: s.refused}
+	s.transport = &quic.Transport{
+		Conn: socket, StatelessResetKey: resetKey(options.Credentials, socket.LocalAddr()),
+		ConnContext: s.door.knock, VerifySourceAddress: s.door.crowded,
+	}
+	if s.listener, err = s.transport.Listen(options.Credentials.agentTLS(), quicConfig(1)); err != nil {
+		return nil, errors.Join(err, socket.Close())
+	}
+	return s, nil
+}
+
+// resetKey lets a restarted agent tell its proxies at once that it has lost
+// their connections. Replicas must differ in it, or each could be made to reset
+// the connections of the others.
+func resetKey(c *Credentials, local net.Addr) *quic.StatelessResetKey {
+	host, _ := os.Hostname()
+	return (*quic.StatelessResetKey)(derive((*c.identities.Load())[0].secret, fmt.Sprint("reset ", host, " ", local)))
+}
+
+// Addr returns the address that the server listens on.
+func (s *Server) Addr() netip.AddrPort { return s.listener.Addr().(*net.UDPAddr).AddrPort() }
+
+// Status returns that of the source.
+func (s *Server) Status() []provider.Status { return s.options.Source.Status() }
+
+// Run runs the source and serves proxies, until ctx ends or the server is closed.
+func (s *Server) Run(ctx context.Context, table *route.Table) error {
+	s.running.RLock()
+	defer s.running.RUnlock()
+	defer table.Subscribe(s.record)()
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+
+	tasks.Go(func() {
+		for sleep(ctx, beat) {
+			s.pulse.take()
+		}
+	})
+	tasks.Go(func() {
+		defer stop()
+		for {
+			conn, err := s.listener.Accept(ctx)
+			if err != nil {
+				return
+			}
+			tasks.Go(func() { s.serve(ctx, conn) })
+		}
+	})
+	if err := s.options.Source.Run(ctx, table); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return nil
+}
+
+// Close says goodbye to the proxies, so that they fail over at once, waits for
+// Run to return, and frees the port.
+func (s *Server) Close() error {
+	err := s.listener.Close()
+	s.running.Lock()
+	defer s.running.Unlock()
+	return errors.Join(err, s.transport.Close(), s.transport.Conn.Close())
+}
+
+func (s *Server) record(changes []route.Change) {
+	foreign := func(c route.Change) bool { return c.ID().Cluster != s.options.Cluster }
+	s.journal.record(slices.DeleteFunc(slices.Clone(changes), foreign), s.encode)
+}
+
+// encode sends a server that must not or cannot travel as a skipped one, so
+// that it stops no other.
+func (s *Server) encode(e *route.Endpoint) frame {
+	var err error
+	if allowed := s.options.AllowedUpstreams; len(allowed) > 0 {
+		err = upstream.Policy{Allowed: allowed}.Check(e)
+	}
+	f := putFrame(e)
+	if size := len(f) - headerSize; size > maxMessage {
+		s.oversized.Add(1)
+		err = fmt.Errorf("its %d bytes are over the feed's limit of %d", size, maxMessage)
+	}
+	if err == nil {
+		return f
+	}
+	s.warn("skipping a server", "server", e.ID.String(), "reason", err)
+	return putFrame(&route.Endpoint{ID: e.ID, UID: e.UID, Skipped: err.Error()})
+}
+
+func (s *Server) refused(proxy net.Addr, r *refusal) {
+	s.refusals.count(r)
+	s.warn("refused a proxy", "proxy", proxy.String(), "reason", r.reason.String(), "error", r.text)
+}
+
+// warn is rationed: strangers can knock as often as they like.
+func (s *Server) warn(what string, args ...any) {
+	if s.warnings.Allow() {
+		s.log.Warn(what, args...)
+	}
+}
+
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,98 @@
+package feed
+
+import (
+	"bytes"
+	"encoding/hex"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/postern-proxy/postern/internal/testenv"
+	"github.com/postern-proxy/postern/route"
+)
+
+var everyField = &route.Endpoint{
+	ID: route.ID{Cluster: "eu", Namespace: "ns", Name: "gs"}, UID: "u",
+	UDP: netip.MustParseAddrPort("10.0.0.1:7777"), TCP: netip.MustParseAddrPort("[fd00::1]:80"),
+	State: route.Leaving, Tokens: []string{"abc", "\x00"}, Skipped: "why",
+}
+
+// Later releases depend on these bytes.
+func TestGoldenBytes(t *testing.T) {
+	for want, got := range map[string]frame{
+		"01 0000000d 010101 020101 03026575 040169": hello{1, 1, "eu", "i"}.frame(),
+		"02 0000000b 010101 0202dc0b 03026e6f":      heartbeat{true, 1500 * time.Millisecond, "no"}.frame(),
+		"03 00000000":                               newFrame(kindSubscribe),
+		"04 00000037 01026e73 02026773 030175 04060a0000011e61 0512fd0000000000000000000000000000010050" +
+			"060103 0703616263 070100 0803776879": putFrame(everyField),
+		"05 00000008 01026e73 02026773":               idFrame(kindDelete, everyField.ID),
+		"06 00000004 0102ac02":                        commitFrame(300),
+		"07 00000032 0130" + strings.Repeat("00", 48): pingFrame,
+	} {
+		if hex.EncodeToString(got) != strings.ReplaceAll(want, " ", "") {
+			t.Errorf("got %x, want %s", got, want)
+		}
+	}
+}
+
+func TestGoldenKey(t *testing.T) {
+	id := keyIdentity(bytes.Repeat([]byte("a"), 32))
+	got := id.protocol
+	for _, certificate := range id.certificates {
+		got += " " + hex.EncodeToString(certificate.PrivateKey.(interface{ Seed() []byte }).Seed()[:8])
+	}
+	if want := "postern-feed-key-2c21dff4913a52d0 7b5d81c7c7afdc35 77d5ec88d1ffda6d"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestEveryFieldTravelsButTheOperatorsOwn(t *testing.T) {
+	for field, value := range reflect.ValueOf(*everyField).Fields() {
+		if value.IsZero() && field.Name != "Static" && field.Name != "Rank" {
+			t.Errorf("give Endpoint.%s a tag, and a value in everyField", field.Name)
+		}
+	}
+	static := *everyField
+	static.Static, static.Rank = true, 3
+	if got := testenv.Must(decodeEndpoint(putFrame(&static), "eu")); !got.Equal(everyField) {
+		t.Errorf("got %+v", *got)
+	}
+}
+
+func TestASnapshotHasLimits(t *testing.T) {
+	r := newReceiver(route.NewTable(quiet), "eu", nil)
+	f := putFrame(everyField)
+	r.room = len(f)
+	check(t, r.take(f))
+	if err := r.take(f); refusalIn(err).reason != tooLarge {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzDecoder(f *testing.F) {
+	f.Add([]byte(slices.Concat(putFrame(everyField), commitFrame(1), idFrame(kindDelete, everyField.ID))))
+	f.Add([]byte(slices.Concat(hello{1, 1, "eu", "i"}.frame(), heartbeat{true, time.Second, "no"}.frame(), pingFrame)))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, _ = readHello(&frameReader{from: bytes.NewReader(data), limit: maxRequest})
+		table := route.NewTable(quiet)
+		routes := newReceiver(table, "eu", func(bool, int) {})
+		messages := &frameReader{from: bytes.NewReader(data), limit: maxRequest}
+		for m, err := messages.next(); err == nil; m, err = messages.next() {
+			if h, err := decodeHeartbeat(m); err == nil && h.age < 0 {
+				t.Fatal("a negative age")
+			}
+			before := table.Stats()
+			if err := routes.take(m); (err != nil || routes.gathered != nil) && table.Stats() != before {
+				t.Fatalf("the table changed before a commit, or on an error: %v", err)
+			}
+		}
+		for e := range table.All() {
+			if again, err := decodeEndpoint(putFrame(e), "eu"); err != nil || e.Static || !again.Equal(e) {
+				t.Fatalf("%+v does not survive another trip: %v", *e, err)
+			}
+		}
+	})
+}
