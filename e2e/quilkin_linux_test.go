@@ -82,15 +82,13 @@ func TestTheSameArrivesAsThroughQuilkin(t *testing.T) {
 				time.Sleep(2 * time.Millisecond) // Quilkin has a small socket buffer
 			}
 
+			// They must agree twice in a row, in case more is on its way.
 			var want, got []string
-			agree := func() bool {
+			for agreed, deadline := 0, time.Now().Add(testenv.Patience); agreed < 2; {
 				time.Sleep(gametest.Quiet)
-				want, got = theirs.transcript(), ours.transcript()
-				return len(want) > 0 && slices.Equal(want, got)
-			}
-			// Twice in a row, in case more is on its way.
-			for deadline := time.Now().Add(testenv.Patience); !agree() || !agree(); {
-				if time.Now().After(deadline) {
+				if want, got = theirs.transcript(), ours.transcript(); len(want) > 0 && slices.Equal(want, got) {
+					agreed++
+				} else if agreed = 0; time.Now().After(deadline) {
 					t.Fatalf("%d arrivals through Quilkin, %d through Postern\nonly Quilkin: %.600s\nonly Postern: %.600s",
 						len(want), len(got), without(want, got), without(got, want))
 				}
