@@ -1,4 +1,4 @@
-.PHONY: build test demo bench lint
+.PHONY: build test demo bench lint bpf
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -17,3 +17,11 @@ bench: build
 
 lint:
 	golangci-lint run
+
+# The object is committed, so that building Postern needs only Go. CI checks
+# that this rule, with Debian 12's clang and headers, gives the same bytes.
+bpf:
+	cd proxy/internal/kernel/bpf && \
+	clang-14 -target bpfel -mcpu=v3 -O2 -g -fno-strict-aliasing -Wall -Werror -fdebug-compilation-dir=. \
+		-I/usr/include/$$(uname -m)-linux-gnu -c forward.c -o forward.o && \
+	llvm-strip-14 -g forward.o

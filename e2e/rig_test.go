@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"os"
@@ -77,6 +78,7 @@ func runWith(t *testing.T, prepare func(*exec.Cmd), args ...string) result {
 // process is a running proxy or agent. It is killed when the test ends.
 type process struct {
 	t      *testing.T
+	host   host
 	cmd    *exec.Cmd
 	addr   netip.AddrPort // for players, if it is a proxy
 	admin  netip.AddrPort
@@ -110,10 +112,26 @@ func launchProxy(t *testing.T, args ...string) *process {
 // launch starts a command with a free admin port, and waits until it is alive.
 func launch(t *testing.T, env []string, args ...string) *process {
 	t.Helper()
-	p := &process{t: t, cmd: command(context.Background(), args...), admin: freeAddr(t), exited: make(chan struct{})}
+	return launchOn(t, thisHost{}, env, args...)
+}
+
+// host is this machine, or a network namespace.
+type host interface {
+	Start(*exec.Cmd) error
+	Visit(openSockets func())
+}
+
+type thisHost struct{}
+
+func (thisHost) Start(cmd *exec.Cmd) error { return cmd.Start() }
+func (thisHost) Visit(openSockets func())  { openSockets() }
+
+func launchOn(t *testing.T, on host, env []string, args ...string) *process {
+	t.Helper()
+	p := &process{t: t, host: on, cmd: command(context.Background(), args...), admin: freeAddr(t), exited: make(chan struct{})}
 	p.cmd.Env = append(append(p.cmd.Env, "POSTERN_ADMIN_ADDRESS="+p.admin.String()), env...)
 	p.cmd.Stdout, p.cmd.Stderr = p, p
-	if err := p.cmd.Start(); err != nil {
+	if err := on.Start(p.cmd); err != nil {
 		t.Fatal(err)
 	}
 	go func() { _ = p.cmd.Wait(); close(p.exited) }()
@@ -171,7 +189,11 @@ func (p *process) awaitExit() (code int) {
 
 // get returns status 0 if the admin port does not answer.
 func (p *process) get(path string) (status int, body string) {
-	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	dial := func(_ context.Context, network, address string) (conn net.Conn, err error) {
+		p.host.Visit(func() { conn, err = net.Dial(network, address) })
+		return conn, err
+	}
+	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true, DialContext: dial}}
 	response, err := client.Get("http://" + p.admin.String() + path)
 	if err != nil {
 		return 0, err.Error()

@@ -20,6 +20,9 @@ type Datapath string
 const (
 	// Batch moves many datagrams per system call. It is the default on Linux.
 	Batch Datapath = "batch"
+	// Kernel has an eBPF program forward established sessions, and Batch the rest.
+	// It needs Linux 6.6, CAP_BPF and CAP_NET_ADMIN.
+	Kernel Datapath = "kernel"
 	// Portable uses package net. It is the default elsewhere.
 	Portable Datapath = "portable"
 )
@@ -36,6 +39,8 @@ type Options struct {
 	Port         uint16
 	NoUDP, NoTCP bool
 	Datapath     Datapath
+	// Interfaces are those that Kernel attaches to: by default every Ethernet one.
+	Interfaces []string
 	// Workers is how many goroutines move datagrams: by default GOMAXPROCS.
 	Workers int
 
@@ -56,6 +61,8 @@ type Options struct {
 
 	// Log is by default slog.Default.
 	Log *slog.Logger
+
+	maxKernelSessions int // lets a test fill the map
 }
 
 func (o *Options) complete() error {
@@ -80,6 +87,8 @@ func (o *Options) complete() error {
 		return errors.New("a proxy needs UDP, TCP or both")
 	case o.NoUDP && noStreams != nil:
 		return noStreams
+	case len(o.Interfaces) > 0 && o.Datapath != Kernel:
+		return errors.New("only the kernel datapath takes interfaces")
 	case paths[o.Datapath] == nil:
 		return fmt.Errorf("unknown datapath %q", o.Datapath)
 	case min(o.Workers, o.MaxSessions) < 0 || min(o.IdleTimeout, o.OpeningTimeout, o.DialTimeout) < 0:

@@ -8,6 +8,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"github.com/postern-proxy/postern/internal/drop"
 	"github.com/postern-proxy/postern/internal/upstream"
 	"github.com/postern-proxy/postern/proxy/internal/door"
+	"github.com/postern-proxy/postern/proxy/internal/kernel"
 	"github.com/postern-proxy/postern/proxy/internal/meter"
 	"github.com/postern-proxy/postern/proxy/internal/session"
 	"github.com/postern-proxy/postern/proxy/internal/socket"
@@ -30,6 +32,7 @@ import (
 
 var paths = map[Datapath]func(workers int, newHandler func() socket.Handler) (socket.Path, error){
 	Batch:    socket.NewBatch,
+	Kernel:   socket.NewBatch,
 	Portable: socket.NewPortable,
 }
 
@@ -43,6 +46,8 @@ type Proxy struct {
 	sessions *session.Table
 	path     socket.Path
 	streams  *tcp.Relay
+	kernel   kernel.Forwarder // nil on other paths
+	newChain sync.Mutex
 
 	closing sync.Once
 	cleanup []func() // run in reverse
@@ -54,7 +59,6 @@ func Listen(options Options) (*Proxy, error) {
 		return nil, err
 	}
 	p := &Proxy{options: options}
-	p.SetFilters(options.Filters)
 	if err := p.start(); err != nil {
 		p.Close()
 		return nil, err
@@ -84,9 +88,20 @@ func (p *Proxy) start() error {
 
 // startSessions starts all that is behind the doors.
 func (p *Proxy) startSessions() (err error) {
-	o := &p.options
+	o, epoch := &p.options, time.Now()
+	if o.Datapath == Kernel {
+		p.kernel, err = kernel.Start(kernel.Config{
+			Interfaces: o.Interfaces, MaxSessions: min(o.MaxSessions, cmp.Or(o.maxKernelSessions, 1<<18)),
+			Epoch: epoch, Routes: o.Routes, Meter: &p.meter, Log: o.Log,
+		})
+		if err != nil {
+			return err
+		}
+		p.onClose(p.kernel.Close)
+	}
+	p.SetFilters(o.Filters)
 	p.sessions = session.NewTable(session.Config{
-		Routes: o.Routes, Policy: p.policy, Meter: &p.meter,
+		Routes: o.Routes, Policy: p.policy, Meter: &p.meter, Shortcut: p.kernel, Epoch: epoch,
 		IdleTimeout: o.IdleTimeout, MaxSessions: o.MaxSessions,
 		OpenSocket: p.openUpstream, MaxSockets: maxUpstreamSockets(), Lanes: o.Workers,
 	})
@@ -166,6 +181,11 @@ func (p *Proxy) Metrics() prometheus.Collector { return &p.meter }
 func (p *Proxy) SetFilters(chain *filters.Chain) {
 	if _, err := chain.Opening(); err != nil && !p.options.NoTCP {
 		p.options.Log.Warn("TCP connections will be refused", "why", err)
+	}
+	p.newChain.Lock()
+	defer p.newChain.Unlock()
+	if p.kernel != nil {
+		chain = p.kernel.SetChain(chain)
 	}
 	p.chain.Store(chain)
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"os"
 	"runtime"
 	"testing"
 
@@ -20,10 +21,20 @@ import (
 	"github.com/postern-proxy/postern/route"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	leave := enterWorld()
+	code := m.Run()
+	leave()
+	if err := goleak.Find(); err != nil && code == 0 {
+		fmt.Println(err)
+		code = 1
+	}
+	os.Exit(code)
+}
 
 // world is where a test's players, proxy and servers live.
 type world struct {
+	paths []Datapath
 	// Addresses by family: 4 or 6.
 	proxyIP, serverIP map[int]string
 	// otherProxyIP is a second IPv4 address of the proxy's host.
@@ -32,7 +43,9 @@ type world struct {
 	asPlayer, asServer func(func())
 }
 
-var loopback = world{
+// here is loopback, unless enterWorld changes it.
+var here = world{
+	paths:        []Datapath{Batch, Portable},
 	proxyIP:      map[int]string{4: "127.0.0.1", 6: "::1"},
 	serverIP:     map[int]string{4: "127.0.0.1", 6: "::1"},
 	otherProxyIP: "127.0.0.2",
@@ -52,7 +65,7 @@ type rig struct {
 // onEveryPath makes a test part of the behaviour suite.
 func onEveryPath(t *testing.T, test func(r *rig)) {
 	t.Parallel()
-	for _, path := range []Datapath{Batch, Portable} {
+	for _, path := range here.paths {
 		if path == Portable || runtime.GOOS == "linux" {
 			t.Run(string(path), func(t *testing.T) {
 				t.Parallel()
@@ -63,7 +76,7 @@ func onEveryPath(t *testing.T, test func(r *rig)) {
 }
 
 func newRig(t *testing.T, path Datapath) *rig {
-	return &rig{T: t, world: loopback, path: path, routes: route.NewTable(slog.New(slog.NewTextHandler(t.Output(), nil)))}
+	return &rig{T: t, world: here, path: path, routes: route.NewTable(slog.New(slog.NewTextHandler(t.Output(), nil)))}
 }
 
 func byToken(more ...filters.Filter) *filters.Chain {
@@ -159,7 +172,7 @@ func (g *game) join(token string) *match {
 	m.lease = g.Expect("hello")
 	m.client = g.rig.dial(token)
 	m.server = g.Accept()
-	m.goesOn()
+	g.rig.warm(6, m.goesOn)
 	return m
 }
 
@@ -206,6 +219,19 @@ func (r *rig) awaitMetric(want int, name string, labels ...string) {
 func (r *rig) awaitDrops(want int, why drop.Reason) {
 	r.Helper()
 	r.awaitMetric(want, "packets_dropped_total", fmt.Sprintf("reason=%q", why.Error()))
+}
+
+// carried returns how many packets the kernel path carries during play.
+func (r *rig) carried(play func()) int {
+	before := r.metric("kernel_packets_total")
+	play()
+	return int(r.metric("kernel_packets_total") - before)
+}
+
+// warm plays once; on the kernel path, until the kernel carries all of its packets.
+func (r *rig) warm(packets int, play func()) {
+	r.Helper()
+	testenv.Eventually(r.T, "the kernel to carry the session", func() bool { return r.carried(play) >= packets || r.path != Kernel })
 }
 
 // hook is a custom filter.

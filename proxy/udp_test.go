@@ -25,11 +25,11 @@ func TestEveryMixOfFamilies(t *testing.T) {
 			g := r.gameOn(inside, token, token)
 			for _, outside := range []int{4, 6} {
 				player := r.playerOf(r.at(r.proxyIP[outside]))
-				for range 4 {
+				r.warm(map[bool]int{true: 2}[inside == outside], func() {
 					player.Send("ping" + token)
 					g.Send("pong", g.Expect("ping"))
 					player.Expect("pong")
-				}
+				})
 				r.dialTo(r.at(r.proxyIP[outside]), token+"ping")
 				g.Accept().Expect("ping")
 			}
@@ -41,6 +41,7 @@ func TestDatagramsOfEverySizeArriveWhole(t *testing.T) {
 	onEveryPath(t, func(r *rig) {
 		r.start(Options{})
 		g, player := r.game("a").static(0), r.player()
+		r.warm(2, func() { player.Send("warm"); g.Send("up", g.Expect("warm")); player.Expect("up") })
 		noise := make([]byte, filters.MaxPacket)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 		for _, size := range []int{0, 1, 2, 0, 1471, 1472, 1473, 2049, 9000, filters.MaxPacket, 3} {
@@ -62,9 +63,12 @@ func TestBurstsArriveOnceInOrderAndAreCounted(t *testing.T) {
 			r.echo(fmt.Sprint("s", i), fmt.Sprint("tk", i))
 		}
 		var all []*gametest.Player
-		for range players {
+		for i := range players {
 			all = append(all, r.player())
+			r.warm(2, func() { all[i].Send(fmt.Sprint("tk", i%servers)); all[i].Next() })
 		}
+		all[0].ExpectNothing()
+		warmUp := int(r.metric("packets_total", `event="read"`))
 		for round := range rounds {
 			for n := range burst {
 				for i, player := range all {
@@ -79,9 +83,9 @@ func TestBurstsArriveOnceInOrderAndAreCounted(t *testing.T) {
 		}
 		all[0].ExpectNothing()
 		const total = players * rounds * burst
-		r.awaitMetric(total, "packets_total", `event="read"`, `protocol="udp"`)
+		r.awaitMetric(total+warmUp, "packets_total", `event="read"`, `protocol="udp"`)
 		r.awaitMetric(total*6, "bytes_total", `event="read"`)
-		r.awaitMetric(total*8, "bytes_total", `event="write"`)
+		r.awaitMetric(total*8+warmUp*2, "bytes_total", `event="write"`)
 		r.awaitMetric(players, "session_active")
 		r.awaitMetric(0, "packets_dropped_total")
 	})
@@ -94,10 +98,7 @@ func TestRepliesLeaveFromTheAddressThatWasSentTo(t *testing.T) {
 				r.start(Options{Bind: bind})
 				r.echo("a").static(0)
 				player := r.playerOf(r.at(r.otherProxyIP))
-				for range 4 {
-					player.Send("b")
-					player.Expect("ab")
-				}
+				r.warm(2, func() { player.Send("b"); player.Expect("ab") })
 			})
 		})
 	}
@@ -111,7 +112,9 @@ func TestOnlyStaticServersGetUnroutedPackets(t *testing.T) {
 		r.dial("abc").ExpectEnd()
 		r.awaitDrops(2, drop.NoRoute)
 
-		a, b := r.game("a").static(0), r.game("b").static(1)
+		a := r.game("a").static(0)
+		r.warm(2, func() { player.Send("one"); a.Send("a", a.Expect("one")); player.Expect("a") })
+		b := r.game("b").static(1)
 		for range 4 {
 			player.Send("all")
 			for _, g := range []*game{a, b} {

@@ -41,7 +41,8 @@ func (p *proxyFlags) declare(f *flagSet) {
 	one(f, &o.Port, "port,p", "7777", value.Port, "`PORT` for players, UDP and TCP")
 	one(f, &o.Bind, "bind", "", ipAddress, "`IP` to listen on (default all addresses, both families)")
 	one(f, &p.protocol, "protocol", "both", oneOf("both", "udp", "tcp"), "`both|udp|tcp`")
-	one(f, &p.datapath, "datapath", "", oneOf("batch", "portable"), "`batch|portable` (default batch on Linux)")
+	one(f, &p.datapath, "datapath", "", oneOf("batch", "kernel", "portable"), "`batch|kernel|portable` (default batch on Linux)")
+	many(f, &o.Interfaces, "interface", text, "attach the kernel datapath only to this `NAME`; repeatable (default every Ethernet interface)")
 	one(f, &o.Workers, "workers,w", "", between(1, 1024), "`N` packet workers (default one per core)")
 	one(f, &p.qcmpPort, "qcmp-port,q", "", value.Port, "answer latency pings on this UDP `PORT`, usually 7600 (default off)")
 

@@ -41,9 +41,19 @@ func (p *Player) Send(text string) {
 // Expect requires the next datagram to be want.
 func (p *Player) Expect(want string) {
 	p.t.Helper()
-	if got, _, err := receive(p.UDPConn, testenv.Patience); err != nil || got != want {
-		p.t.Fatalf("the player got %.60q (%d bytes, %v), want %.60q", got, len(got), err, want)
+	if got := p.Next(); got != want {
+		p.t.Fatalf("the player got %.60q (%d bytes), want %.60q", got, len(got), want)
 	}
+}
+
+// Next returns the next datagram.
+func (p *Player) Next() string {
+	p.t.Helper()
+	got, _, err := receive(p.UDPConn, testenv.Patience)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return got
 }
 
 // ExpectNothing requires that no datagram comes.

@@ -21,6 +21,9 @@ var (
 	openedDesc     = describe("session_total", "Sessions opened.")
 	rejectedDesc   = describe("session_rejected_total", "Sessions that were routed but not admitted.")
 	durationDesc   = describe("session_duration_secs", "How long ended sessions lasted.")
+
+	kernelPacketsDesc  = describe("kernel_packets_total", "The part of packets_total that the kernel path carried.", "event")
+	kernelSessionsDesc = describe("kernel_sessions", "Sessions that have rules in the kernel.")
 )
 
 // Describe implements prometheus.Collector.
@@ -33,6 +36,9 @@ func (m *Meter) Collect(out chan<- prometheus.Metric) {
 	for _, update := range m.polls {
 		update()
 	}
+	out <- prometheus.MustNewConstMetric(kernelSessionsDesc, prometheus.GaugeValue, float64(m.Kernel.Sessions.Load()), UDP.String())
+	out <- counter(kernelPacketsDesc, m.Kernel.Read.Load(), UDP.String(), "read")
+	out <- counter(kernelPacketsDesc, m.Kernel.Written.Load(), UDP.String(), "write")
 	for p := range protocols {
 		var reads, writes []*Flow
 		for _, t := range m.traffic[p] {

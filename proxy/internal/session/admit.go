@@ -12,7 +12,7 @@ import (
 // Datagram returns the session for a datagram that a door has routed, and opens
 // it if need be.
 func (t *Table) Datagram(from *socket.Peer, to *route.Endpoint, token []byte, now Time) (*Session, error) {
-	if s := t.find(from, &to.ID); s != nil && s.token() == string(token) {
+	if s := t.find(from, &to.ID); s != nil && s.Token() == string(token) {
 		s.HeardPlayer(now)
 		return s, nil
 	}
@@ -24,6 +24,7 @@ func (t *Table) Datagram(from *socket.Peer, to *route.Endpoint, token []byte, no
 			return nil, drop.UnknownToken
 		}
 		t.setCredential(s, string(token))
+		t.config.Shortcut.Changed(s)
 		s.HeardPlayer(now)
 		return s, nil
 	}

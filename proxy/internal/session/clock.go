@@ -50,6 +50,7 @@ func (t *Table) visitDue(now Time) bool {
 		return false
 	}
 	s := t.timers[0]
+	t.config.Shortcut.Refresh(s)
 	deadline := s.lastHeard() + t.config.IdleTimeout
 	if s.ended != 0 {
 		deadline = min(s.lastHeard()+leaseRest, s.ended+maxLeaseRest)

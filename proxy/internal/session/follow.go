@@ -39,9 +39,12 @@ func (t *Table) followTokens(e *route.Endpoint) {
 	}
 	for _, token := range e.Tokens {
 		if c := t.credentials[token]; c != nil {
+			holders, _ := t.config.Routes.ByToken([]byte(token))
 			for s := range c.sessions.all(ofCredential) {
 				if !t.opens([]byte(token), s.server.id) {
 					t.end(s)
+				} else if len(holders) > 1 {
+					t.config.Shortcut.Changed(s)
 				}
 			}
 		}

@@ -32,8 +32,9 @@ func (t *Table) Records() (records []Record, sockets map[int]*socket.Socket) {
 	defer t.mu.Unlock()
 	now, sockets := t.Now(), map[int]*socket.Socket{}
 	for s := range t.byLease.Values() {
+		t.config.Shortcut.Refresh(s)
 		r := Record{
-			Server: s.server.id, UID: s.server.uid, Token: []byte(s.token()),
+			Server: s.server.id, UID: s.server.uid, Token: []byte(s.Token()),
 			Upstream: s.Lease.Remote, Slot: int(s.slot),
 			Age: now - s.opened, Idle: now - s.lastHeard(),
 		}

@@ -30,13 +30,15 @@ type Session struct {
 
 	lastFromPlayer, lastFromServer atomic.Int64
 
+	opened Time
+
 	// The rest belongs to the table's mutex.
-	opened, ended Time // ended is 0 while it lives
-	due           Time // when to look at it next
-	timer         int32
-	slot          int32  // of the lease's socket
-	hangUp        func() // nil for UDP
-	links         [listKinds]link
+	ended  Time // 0 while it lives
+	due    Time // when to look at it next
+	timer  int32
+	slot   int32  // of the lease's socket
+	hangUp func() // nil for UDP
+	links  [listKinds]link
 }
 
 // Player is the replaceable side of a UDP session. It is immutable.
@@ -71,7 +73,11 @@ func (s *Session) lastHeard() Time {
 	return Time(max(s.lastFromPlayer.Load(), s.lastFromServer.Load()))
 }
 
-func (s *Session) token() string {
+// Server returns the server's identity.
+func (s *Session) Server() route.ID { return s.server.id }
+
+// Token returns what admitted the session, if anything.
+func (s *Session) Token() string {
 	if c := s.credential.Load(); c != nil {
 		return c.token
 	}

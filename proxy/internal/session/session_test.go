@@ -144,7 +144,7 @@ func TestWrittenOutAndRestored(t *testing.T) {
 		for _, r := range read {
 			testenv.Must(0, next.Restore(r, sockets[r.Slot], next.listener))
 		}
-		if s := next.find(next.player(1), &e.ID); s == nil || s.Lease != kept.Lease || s.token() != "kept" || next.Len() != 1 {
+		if s := next.find(next.player(1), &e.ID); s == nil || s.Lease != kept.Lease || s.Token() != "kept" || next.Len() != 1 {
 			t.Fatalf("restored %+v among %d sessions", s, next.Len())
 		}
 		newcomer := testenv.Must(next.send(3, e, "kept"))

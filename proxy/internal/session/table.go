@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 	"github.com/postern-proxy/postern/route"
 )
 
-// Config is what a Table needs. Every field is required.
+// Config is what a Table needs. Only Shortcut and Epoch are optional.
 type Config struct {
 	Routes      *route.Table
 	Policy      upstream.Policy
@@ -22,12 +23,14 @@ type Config struct {
 	// Servers start at different ones of the first Lanes, to share the load.
 	OpenSocket        func(slot int) (*socket.Socket, error)
 	MaxSockets, Lanes int
+	Shortcut          Shortcut
+	// Epoch is the start of the table's clock, and in the past.
+	Epoch time.Time
 }
 
 // Table holds every session of a proxy.
 type Table struct {
 	config   Config
-	epoch    time.Time
 	byPlayer index.Map[flow, Player]
 	byLease  index.Map[flow, Session] // ended sessions too, while their leases rest
 	stop     func()
@@ -44,9 +47,10 @@ type Table struct {
 
 // NewTable returns a table that follows the routes and the clock until Close.
 func NewTable(config Config) *Table {
+	config.Shortcut = cmp.Or[Shortcut](config.Shortcut, noShortcut{})
+	config.Epoch = cmp.Or(config.Epoch, time.Now().Add(-time.Nanosecond))
 	t := &Table{
 		config:      config,
-		epoch:       time.Now().Add(-time.Nanosecond), // no reading is 0
 		servers:     map[route.ID]*server{},
 		credentials: map[string]*credential{},
 	}
@@ -58,7 +62,7 @@ func NewTable(config Config) *Table {
 }
 
 // Now reads the table's clock.
-func (t *Table) Now() Time { return time.Since(t.epoch) }
+func (t *Table) Now() Time { return time.Since(t.config.Epoch) }
 
 // Len returns the number of open sessions.
 func (t *Table) Len() int {
@@ -147,6 +151,7 @@ func (t *Table) end(s *Session) {
 		return
 	}
 	t.unseat(s.player.Swap(nil))
+	t.config.Shortcut.Changed(s)
 	t.timers.set(s, s.ended+leaseRest)
 }
 
@@ -163,6 +168,7 @@ func (t *Table) seat(s *Session, at socket.Peer) {
 	if old := s.player.Swap(p); old != nil {
 		t.unseat(old)
 	}
+	t.config.Shortcut.Changed(s)
 }
 
 // unseat leaves p's own link, for readers that stand on it.

@@ -72,3 +72,11 @@ var lastID atomic.Uint32
 func newSocket(conn *net.UDPConn, owner any, t transport) *Socket {
 	return &Socket{Addr: AddrOf(conn.LocalAddr()), Owner: owner, id: lastID.Add(1), transport: t}
 }
+
+// LocalAddr returns our end in full.
+func (p *Peer) LocalAddr() netip.AddrPort {
+	if p.Local.IsValid() {
+		return netip.AddrPortFrom(p.Local, p.Socket.Addr.Port())
+	}
+	return p.Socket.Addr
+}

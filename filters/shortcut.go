@@ -1,0 +1,33 @@
+package filters
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+	"unsafe"
+)
+
+// The kernel path skips the chain. The methods here, which it finds by their
+// names, tell it what to do in the place of a filter.
+
+// Filters returns the chain's filters, in order.
+func (c *Chain) Filters() []Filter { return slices.Clone(c.datagrams.read) }
+
+// TokenPlace says where the token is.
+func (c *captureEnd) TokenPlace() (size int, atEnd, removed bool) { return c.size, c.suffix, c.remove }
+
+// Shared returns the same limit, with its windows in memory that the kernel
+// charges too, on a clock that starts at epoch.
+func (r *rateLimit) Shared(memory []byte, epoch time.Time) Filter {
+	type table = [rateBuckets][rateWays]rateSlot
+	windows := (*table)(unsafe.Pointer((*[unsafe.Sizeof(table{})]byte)(memory)))
+	shared := *r
+	shared.epoch, shared.table = epoch, func() *table { return windows }
+	return &shared
+}
+
+// Window says where a sender's window is, and how large.
+func (r *rateLimit) Window(sender netip.AddrPort) (id uint64, bucket, packets, ticks uint32) {
+	id = r.identify(sender)
+	return id, uint32(id % rateBuckets), uint32(r.packets), uint32(r.period / rateTick)
+}

@@ -1,0 +1,205 @@
+package kernel
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/proxy/internal/meter"
+	"github.com/postern-proxy/postern/proxy/internal/session"
+	"github.com/postern-proxy/postern/route"
+)
+
+// forwarder withdraws rules at once, in the caller. It installs them later, in
+// its own goroutine: see keeper_linux.go.
+type forwarder struct {
+	Config
+	program *program
+	network *network
+	wakeUp  chan struct{}
+	stop    func()
+
+	mu         sync.Mutex // taken after the session table's
+	plan       *plan      // nil: the chain keeps sessions in user space
+	generation uint32
+	entries    map[*session.Session]*entry
+	waiting    []*entry // to be judged, once established
+	installed  int
+}
+
+// entry is what we know of one open UDP session.
+type entry struct {
+	session *session.Session
+	rules   *[directions]rule // as installed, or nil
+	waiting bool
+}
+
+// Start loads and attaches the program.
+func Start(config Config) (Forwarder, error) {
+	f := &forwarder{Config: config, wakeUp: make(chan struct{}, 1), entries: map[*session.Session]*entry{}}
+	var err error
+	if f.program, err = load(config.MaxSessions, config.Epoch); err != nil {
+		return nil, err
+	}
+	if f.network, err = openNetwork(f.program.Forward, config.Interfaces); err != nil {
+		f.program.close()
+		return nil, err
+	}
+	f.Log.Info("the kernel forwards established sessions", "interfaces", f.network.interfaces())
+	f.report()
+
+	unsubscribe := f.Routes.Subscribe(f.followStatic)
+	ctx, cancel := context.WithCancel(context.Background())
+	var keeper, listener sync.WaitGroup
+	keeper.Go(func() { f.keep(ctx) })
+	listener.Go(func() { f.network.listen(f.wake) })
+	f.stop = func() {
+		unsubscribe()
+		cancel()
+		keeper.Wait()
+		f.network.close()
+		listener.Wait()
+	}
+	return f, nil
+}
+
+func (f *forwarder) Close() {
+	f.stop()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.program.close()
+}
+
+func (f *forwarder) SetChain(chain *filters.Chain) *filters.Chain {
+	plan, chain, err := newPlan(chain, f.program.windows, f.Epoch)
+	if err != nil {
+		f.Log.Warn("sessions stay on the batch path", "why", err)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.plan = plan
+	f.withdrawAll()
+	return chain
+}
+
+// followStatic is needed because a new static server gets a copy of sessions
+// that nothing else has touched.
+func (f *forwarder) followStatic(changes []route.Change) {
+	for _, c := range changes {
+		if c.New != nil && c.New.Static && (c.Old == nil || !c.Old.Static) {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			f.withdrawAll()
+			return
+		}
+	}
+}
+
+func (f *forwarder) withdrawAll() {
+	f.generation++
+	_ = f.program.Generation.Set(f.generation) // a store to mapped memory
+	for _, e := range f.entries {
+		f.enqueue(e)
+	}
+}
+
+// Changed implements session.Shortcut.
+func (f *forwarder) Changed(s *session.Session) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	e := f.entries[s]
+	if e == nil {
+		e = &entry{session: s}
+		f.entries[s] = e
+	}
+	f.withdraw(e)
+	if s.Player() == nil {
+		delete(f.entries, s)
+	} else {
+		f.enqueue(e)
+	}
+}
+
+// Refresh implements session.Shortcut.
+func (f *forwarder) Refresh(s *session.Session) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if e := f.entries[s]; e != nil && e.rules != nil {
+		e.collect(f.program.Rules.Lookup)
+	}
+}
+
+func (f *forwarder) enqueue(e *entry) {
+	if !e.waiting {
+		e.waiting, f.waiting = true, append(f.waiting, e)
+		f.wake()
+	}
+}
+
+func (f *forwarder) wake() {
+	select {
+	case f.wakeUp <- struct{}{}:
+	default:
+	}
+}
+
+// install leaves a session in user space if the map is full.
+func (f *forwarder) install(e *entry, rules *[directions]rule) {
+	if f.installed == f.MaxSessions {
+		return
+	}
+	e.rules = rules
+	f.installed++
+	for i := range rules {
+		if err := f.program.Rules.Put(&rules[i].Match, &rules[i]); err != nil {
+			f.Log.Warn("cannot hand a session to the kernel", "err", err)
+			f.withdraw(e)
+			return
+		}
+	}
+}
+
+func (f *forwarder) withdraw(e *entry) {
+	if e.rules != nil {
+		e.collect(f.program.Rules.LookupAndDelete)
+		e.rules = nil
+		f.installed--
+	}
+}
+
+// collect tells the session when the program last carried a packet of it.
+func (e *entry) collect(read func(key, value any) error) {
+	var seen [directions]session.Time
+	for i := range e.rules {
+		var r rule
+		if read(&e.rules[i].Match, &r) == nil {
+			seen[i] = time.Duration(r.LastSeen)
+		}
+	}
+	e.session.HeardElsewhere(seen[toServer], seen[toPlayer])
+}
+
+// report makes the program's packets count like any others, and also on their own.
+func (f *forwarder) report() {
+	traffic := f.Meter.NewTraffic(meter.UDP)
+	var last [directions]counters
+	f.Meter.Poll(func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.Meter.Kernel.Sessions.Store(uint64(f.installed))
+		for i, flow := range [directions]*meter.Flow{&traffic.Read, &traffic.Write} {
+			now, err := f.program.count(uint32(i))
+			if err != nil { // closed
+				return
+			}
+			flow.Sent(int(now.Packets-last[i].Packets), int(now.Bytes-last[i].Bytes))
+			flow.Dropped(drop.RateLimited, int(now.RateLimited-last[i].RateLimited))
+			flow.Dropped(drop.SendFailed, int(now.Failed-last[i].Failed))
+			last[i] = now
+		}
+		f.Meter.Kernel.Read.Store(last[toServer].Packets)
+		f.Meter.Kernel.Written.Store(last[toPlayer].Packets)
+	})
+}

@@ -1,0 +1,118 @@
+package kernel
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+const (
+	// The keeper looks for established sessions often just after one has opened,
+	// and seldom when none has for a while.
+	minPause, maxPause = 10 * time.Millisecond, time.Second
+	// Each second it judges some sessions anew, for what changes without an event:
+	// a path's MTU, room in the map, a load balancer's choice.
+	reviewsPerSecond = 100
+)
+
+// keep installs rules, and keeps them true to the network, until ctx ends.
+func (f *forwarder) keep(ctx context.Context) {
+	var toReview []*entry
+	var reviewed time.Time
+	for pause := maxPause; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.wakeUp:
+			pause = minPause
+			time.Sleep(minPause) // let a burst of events gather
+		case <-time.After(pause):
+			pause = min(pause*3/2, maxPause)
+		}
+		batch := f.takeEstablished()
+		if f.network.changed.Swap(false) {
+			if err := f.network.attach(); err != nil {
+				f.Log.Warn("an interface stays on the batch path", "err", err)
+			}
+			batch = f.allEntries()
+		}
+		if time.Since(reviewed) >= time.Second {
+			if len(toReview) == 0 {
+				toReview = f.allEntries()
+			}
+			n := min(len(toReview), reviewsPerSecond)
+			batch, toReview, reviewed = append(batch, toReview[:n]...), toReview[n:], time.Now()
+		}
+		ways := map[[2]netip.Addr]*hop{}
+		for _, e := range batch {
+			if ctx.Err() == nil {
+				f.judge(e, ways)
+			}
+		}
+	}
+}
+
+func (f *forwarder) allEntries() []*entry {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Collect(maps.Values(f.entries))
+}
+
+func (f *forwarder) takeEstablished() (taken []*entry) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.waiting = slices.DeleteFunc(f.waiting, func(e *entry) bool {
+		open := e.session.Player() != nil
+		if e.waiting = open && !e.session.Established(); open && !e.waiting {
+			taken = append(taken, e)
+		}
+		return !e.waiting
+	})
+	return taken
+}
+
+// judge gives a session the rules that it should have now, or none. Whatever
+// changes after it has taken the lock ends in a call that withdraws them.
+func (f *forwarder) judge(e *entry, ways map[[2]netip.Addr]*hop) {
+	s := e.session
+	player := s.Player()
+	if player == nil || !s.Established() {
+		return
+	}
+	door := player.LocalAddr()
+	in, out := f.way(ways, s.Lease.Remote.Addr(), netip.Addr{}), f.way(ways, player.Remote.Addr(), door.Addr())
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if s.Player() != player {
+		return
+	}
+	token := []byte(s.Token())
+	if f.plan == nil || in == nil || out == nil || player.Remote.Addr().Is4() != s.Lease.Remote.Addr().Is4() ||
+		!f.plan.allows(f.Routes, player.Remote, s.Lease.Remote, s.Server(), token) {
+		f.withdraw(e)
+		return
+	}
+	lease := netip.AddrPortFrom(in.source, s.Lease.Socket.Addr.Port())
+	rules := &[directions]rule{
+		newRule(toServer, newFlow(player.Remote, door), newFlow(lease, s.Lease.Remote), *in),
+		newRule(toPlayer, newFlow(s.Lease.Remote, lease), newFlow(door, player.Remote), *out),
+	}
+	rules[toServer].Generation, rules[toPlayer].Generation = f.generation, f.generation
+	f.plan.apply(&rules[toServer], player.Remote, token)
+	if e.rules == nil || *e.rules != *rules {
+		f.withdraw(e)
+		f.install(e, rules)
+	}
+}
+
+// way asks the kernel once per round.
+func (f *forwarder) way(known map[[2]netip.Addr]*hop, dest, source netip.Addr) *hop {
+	key := [2]netip.Addr{dest, source}
+	if _, asked := known[key]; !asked {
+		known[key] = f.network.way(dest, source)
+	}
+	return known[key]
+}

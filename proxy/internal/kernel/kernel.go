@@ -1,0 +1,39 @@
+// Package kernel hands established UDP sessions to an eBPF program, which
+// forwards their packets without waking user space.
+//
+// Sessions stay in the session table, and their sockets stay open. So a rule can
+// be withdrawn at any moment, and the session goes on in user space.
+package kernel
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/proxy/internal/meter"
+	"github.com/postern-proxy/postern/proxy/internal/session"
+	"github.com/postern-proxy/postern/route"
+)
+
+// Config is what a Forwarder needs.
+type Config struct {
+	// Interfaces to attach to. Empty means every Ethernet interface that is up.
+	Interfaces []string
+	// MaxSessions bounds the rules. Further sessions stay in user space.
+	MaxSessions int
+	// Epoch is the start of the session table's clock.
+	Epoch  time.Time
+	Routes *route.Table
+	Meter  *meter.Meter
+	Log    *slog.Logger
+}
+
+// Forwarder is the attached program, and the keeper of its rules.
+type Forwarder interface {
+	session.Shortcut
+	// SetChain withdraws every rule at once, and returns the chain that user space
+	// is to run. Sessions that the new chain allows get their rules back.
+	SetChain(*filters.Chain) *filters.Chain
+	// Close detaches the program. No chain from SetChain may run afterwards.
+	Close()
+}

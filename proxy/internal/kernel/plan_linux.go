@@ -1,0 +1,86 @@
+package kernel
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/route"
+)
+
+// tokenTaker is a filter that reads a credential from one end of each packet.
+type tokenTaker interface {
+	TokenPlace() (size int, atEnd, removed bool)
+}
+
+// windowLimiter is LocalRateLimit, whose work the program can do.
+type windowLimiter interface {
+	Shared(table []byte, epoch time.Time) filters.Filter
+	Window(sender netip.AddrPort) (id uint64, bucket, packets, ticks uint32)
+}
+
+// plan is a chain, reduced to what the program does in its place.
+type plan struct {
+	judge          *filters.Chain // the chain without its limiter, so that asking costs no budget
+	limiter        windowLimiter
+	tokenSize      int
+	atEnd, removed bool
+}
+
+// newPlan returns the chain that user space is to run, whose limiter keeps its
+// state in windows; or an error, if sessions cannot skip the chain.
+func newPlan(chain *filters.Chain, windows []byte, epoch time.Time) (*plan, *filters.Chain, error) {
+	p, all := &plan{}, chain.Filters()
+	var judges []filters.Filter
+	for i, f := range all {
+		traits := f.Traits()
+		if limiter, ok := f.(windowLimiter); ok && p.limiter == nil {
+			all[i] = limiter.Shared(windows, epoch)
+			p.limiter = all[i].(windowLimiter)
+			continue
+		}
+		taker, takesToken := f.(tokenTaker)
+		switch {
+		case !traits.PerSession:
+			return nil, chain, fmt.Errorf("filter %s must see every packet", traits.Name)
+		case takesToken && p.tokenSize == 0:
+			if p.tokenSize, p.atEnd, p.removed = taker.TokenPlace(); p.tokenSize > maxToken {
+				return nil, chain, fmt.Errorf("the token is over %d bytes", maxToken)
+			}
+		case traits.Needs != 0 || traits.Grows != 0:
+			return nil, chain, fmt.Errorf("filter %s needs more of a packet than one token", traits.Name)
+		}
+		judges = append(judges, f)
+	}
+	p.judge = filters.NewChain(judges...)
+	return p, filters.NewChain(all...), nil
+}
+
+// allows runs the chain on a packet that is only the token, and on an empty
+// reply. Both must pass, to this server alone and with no other edit.
+func (p *plan) allows(routes *route.Table, player, upstream netip.AddrPort, server route.ID, token []byte) bool {
+	if len(token) != p.tokenSize {
+		return false
+	}
+	packet, left := &filters.Packet{Routes: routes, From: player}, token
+	if p.removed {
+		left = nil
+	}
+	packet.Reset(slices.Clone(token), 0, len(token))
+	if p.judge.Read(packet) != nil || !slices.Equal(packet.Bytes(), left) ||
+		len(packet.Servers()) != 1 || packet.Servers()[0].ID != server {
+		return false
+	}
+	reply := &filters.Packet{Routes: routes, From: upstream, To: player}
+	return p.judge.Write(reply) == nil && len(reply.Bytes()) == 0
+}
+
+// apply adds the chain's work to the rule for a player's packets.
+func (p *plan) apply(r *rule, player netip.AddrPort, token []byte) {
+	r.TokenSize, r.TokenAtEnd, r.TokenRemoved = uint8(copy(r.Token[:], token)), p.atEnd, p.removed
+	if p.limiter != nil {
+		r.WindowSender, r.WindowBucket, r.WindowPackets, r.WindowTicks = p.limiter.Window(player)
+	}
+}

@@ -1,0 +1,36 @@
+package session
+
+import "sync/atomic"
+
+// Shortcut carries the packets of some UDP sessions without the table's
+// knowledge. It is called with the table locked.
+type Shortcut interface {
+	// Changed says that a session has opened or ended, or that its player, its
+	// credential or its token's servers are not what they were. When it returns,
+	// nothing is carried on the old terms.
+	Changed(*Session)
+	// Refresh asks for a call of HeardElsewhere.
+	Refresh(*Session)
+}
+
+type noShortcut struct{}
+
+func (noShortcut) Changed(*Session) {}
+func (noShortcut) Refresh(*Session) {}
+
+// Established reports whether the server has answered, and the player has sent again.
+func (s *Session) Established() bool {
+	return s.lastFromServer.Load() != 0 && Time(s.lastFromPlayer.Load()) > s.opened
+}
+
+// HeardElsewhere notes when a Shortcut last carried a packet from either side.
+func (s *Session) HeardElsewhere(player, server Time) {
+	advance(&s.lastFromPlayer, player)
+	advance(&s.lastFromServer, server)
+}
+
+func advance(last *atomic.Int64, to Time) {
+	if old := last.Load(); int64(to) > old {
+		last.CompareAndSwap(old, int64(to)) // if it fails, a worker has just heard a packet
+	}
+}

@@ -1,0 +1,61 @@
+package proxy
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/postern-proxy/postern/internal/gametest"
+	"github.com/postern-proxy/postern/internal/netns"
+	"github.com/postern-proxy/postern/internal/testenv"
+)
+
+// offloadVariable tells a copy of this binary that it is in a namespace of its
+// own, and where checksums are left to the device.
+const offloadVariable = "POSTERN_TEST_OFFLOAD"
+
+// hosts is set in such a copy.
+var hosts *gametest.Hosts
+
+// TestKernelPath runs the whole suite again, on the kernel path. Offload at the
+// far ends alone makes the proxy's host finish checksums that it has adjusted.
+func TestKernelPath(t *testing.T) {
+	testenv.Root(t)
+	testenv.Program(t, "ethtool")
+	testenv.Program(t, "nft")
+	for _, offload := range []string{"on", "off", "far"} {
+		t.Run(offload, func(t *testing.T) {
+			t.Parallel()
+			ns := testenv.Must(netns.New())
+			defer ns.Close()
+			var output strings.Builder
+			cmd := exec.Command(os.Args[0], "-test.skip=^TestKernelPath$|Alloc|Example", "-test.timeout=10m", "-test.run="+os.Getenv("POSTERN_TEST_RUN"))
+			cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), offloadVariable+"="+offload), &output, &output
+			if err := errors.Join(ns.Start(cmd), cmd.Wait()); err != nil {
+				t.Errorf("%v\n%s", err, &output)
+			}
+		})
+	}
+}
+
+func enterWorld() (leave func()) {
+	offload := os.Getenv(offloadVariable)
+	if offload == "" {
+		return func() {}
+	}
+	hosts = testenv.Must(gametest.NewHosts(testenv.Must(netns.Inherited())))
+	testenv.Must(0, errors.Join(
+		hosts.Outside.SetChecksumOffload(offload == "on"), hosts.Inside.SetChecksumOffload(offload == "on"),
+		hosts.Far[0].SetChecksumOffload(offload != "off"), hosts.Far[1].SetChecksumOffload(offload != "off")))
+	here = world{
+		paths:        []Datapath{Kernel},
+		proxyIP:      map[int]string{4: gametest.ProxyIPv4, 6: gametest.ProxyIPv6},
+		serverIP:     map[int]string{4: gametest.ServerIPv4, 6: gametest.ServerIPv6},
+		otherProxyIP: gametest.OtherProxyIPv4,
+		asPlayer:     hosts.Players.Visit,
+		asServer:     hosts.Servers.Visit,
+	}
+	return hosts.Close
+}
