@@ -35,7 +35,7 @@ func TestQuilkinsFlagsAndVariables(t *testing.T) {
 			}
 			player.Send("hi\x04\x00")
 			p.awaitMetric(1, "packets_dropped_total", `reason="unknown_token"`)
-			if got := run(t, "qcmp", "ping", ping.String(), "-t", "20s"); got.code != 0 {
+			if got := run(t, "--no-admin", "qcmp", "ping", ping.String(), "-t", "20s"); got.code != 0 {
 				t.Errorf("got %+v", got)
 			}
 			if quiet := !strings.Contains(p.logs(), "listening"); quiet != (name == "flags") {
@@ -45,7 +45,6 @@ func TestQuilkinsFlagsAndVariables(t *testing.T) {
 	}
 }
 
-// Each case names the mistake that shows how far the command line was understood.
 func TestQuilkinCommandLinesThatAreRefused(t *testing.T) {
 	t.Parallel()
 	const page = "docs/from-quilkin.md"
@@ -58,6 +57,7 @@ func TestQuilkinCommandLinesThatAreRefused(t *testing.T) {
 		"--service.udp --provider.fs":                        page,
 		"-c f.yaml --admin.address=127.0.0.1:1":              page,
 		"proxy --service.udp.port 7777":                      page,
+		"--termination-timeout 5s":                           page,
 		"manage agones":                                      page,
 		"--no-admin relay":                                   page,
 		"--no-admin":                                         "no command",
@@ -79,6 +79,14 @@ func TestQuilkinCommandLinesThatAreRefused(t *testing.T) {
 			t.Errorf("%s: got %+v, want exit code 2 and %q", line, got, want)
 		}
 	}
+}
+
+func TestToBesideAConfigsServersWarnsQuilkinUsers(t *testing.T) {
+	t.Parallel()
+	config := tempFile(t, "config.yaml", "clusters: [{endpoints: [{address: '127.0.0.1:1'}]}]")
+	p := startProxy(t, "-c", config, "--to", "127.0.0.1:2")
+	p.awaitLog("Quilkin would replace them")
+	p.awaitMetric(2, "cluster_active_endpoints")
 }
 
 func TestQuilkinsDefaultConfigIsNeverPassedOver(t *testing.T) {

@@ -49,7 +49,7 @@ func dispatch(args []string) (exitCode int) {
 		}
 		printCommands(os.Stdout)
 		return 0
-	case "--version":
+	case "-V", "--version":
 		return dispatch([]string{"version"})
 	}
 	args, err := commandFirst(args)

@@ -4,12 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/postern-proxy/postern/config"
 )
 
 // This file lets a command line or a pod that was written for Quilkin 0.9 start
@@ -61,10 +64,12 @@ func refuseDottedVariables() error {
 	return nil
 }
 
-// explainDotted rewords the error for an unknown flag such as --service.udp.
+// explainDotted rewords the error for a flag of Quilkin 0.10, such as --service.udp.
 func explainDotted(err error) error {
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && strings.Contains(unknown.GetSpecifiedName(), ".") {
-		return fmt.Errorf("%w: Postern does not take Quilkin 0.10's dotted flags: %s", err, movingPage)
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		if name := unknown.GetSpecifiedName(); strings.Contains(name, ".") || name == "termination-timeout" {
+			return fmt.Errorf("%w (for Postern's spelling of Quilkin 0.10's flags, %s)", err, movingPage)
+		}
 	}
 	return err
 }
@@ -102,8 +107,18 @@ func commandFirst(args []string) ([]string, error) {
 		return nil, usageError{explainDotted(err)}
 	case f.NArg() == 0:
 		return nil, usagef("no command: to relay traffic, add proxy")
+	case f.Arg(0) == qcmpCommand.name:
+		return f.Args(), nil // a ping has no config, admin port or log
 	}
 	return slices.Concat(f.Args()[:1], moved, f.Args()[1:]), nil
+}
+
+// warnOfAddedServers is for a config whose servers Quilkin's --to would have
+// replaced, and which may now get a copy of every packet.
+func (s *sourceFlags) warnOfAddedServers(log *slog.Logger) {
+	if len(s.to) > 0 && slices.ContainsFunc(s.serving().Endpoints, func(e config.Endpoint) bool { return e.Locality == "" }) {
+		log.Warn("--to adds to the config file's servers, where Quilkin would replace them: "+movingPage, "file", s.config)
+	}
 }
 
 // defaultConfig returns the file that Quilkin would read unasked, or "". One that

@@ -85,6 +85,7 @@ func (s *sourceFlags) build(svc *service, reload func(*filters.Chain)) (provider
 	if err == nil && len(providers) == 0 {
 		err = usagef("no source of routes: give --to, --config, --agones, --gameservers-file or --agent")
 	}
+	s.warnOfAddedServers(svc.log)
 	return providers, chain, err
 }
 
