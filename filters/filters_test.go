@@ -62,9 +62,6 @@ func TestRateWindowLastsOnePeriod(t *testing.T) {
 		same(t, r.read("4"), "!rate_limited")
 		time.Sleep(10 * time.Millisecond)
 		same(t, r.read("5")+r.read("6")+r.read("7"), "56!rate_limited")
-
-		packets, period := r.list[0].(interface{ Limit() (int, time.Duration) }).Limit()
-		same(t, fmt.Sprint(packets, period), "2 1s")
 	})
 }
 

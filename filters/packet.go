@@ -22,21 +22,24 @@ type Packet struct {
 	Stream bool
 	// Routes is where routers look for servers.
 	Routes *route.Table
+	// Admitted, if not nil, returns the server with which the sender already has a
+	// session under a secret, or nil. It spares a router the work of verifying.
+	Admitted func(secret []byte) (*route.Endpoint, route.Credential)
 
-	buf        []byte // the payload is buf[start:end]; the rest is room to grow
-	start, end int
-	servers    []*route.Endpoint
-	tokens     [][]byte // what admits the packet to each of servers
-	values     []keyedValue
-	kept       []byte // backs values and tokens, which must outlive edits of buf
-	spare      []byte // see scratch
+	buf         []byte // the payload is buf[start:end]; the rest is room to grow
+	start, end  int
+	servers     []*route.Endpoint
+	credentials []route.Credential // what admits the packet to each of servers
+	values      []keyedValue
+	kept        []byte // backs values and secrets, which must outlive edits of buf
+	spare       []byte // see scratch
 }
 
 // Reset makes buf[start:end] the payload and forgets the last packet's servers
 // and values. Edits may use all of buf.
 func (p *Packet) Reset(buf []byte, start, end int) {
 	p.buf, p.start, p.end = buf, start, end
-	p.servers, p.tokens, p.values, p.kept = p.servers[:0], p.tokens[:0], p.values[:0], p.kept[:0]
+	p.servers, p.credentials, p.values, p.kept = p.servers[:0], p.credentials[:0], p.values[:0], p.kept[:0]
 }
 
 // Bytes returns the payload, which may be edited in place.
@@ -94,13 +97,18 @@ func (p *Packet) grow(front, back int) error {
 // SendTo adds a server to those that get the packet. With a token, the session
 // lasts only while the server holds that token.
 func (p *Packet) SendTo(server *route.Endpoint, token []byte) {
+	p.Admit(server, route.Credential{Secret: token})
+}
+
+// Admit is SendTo for any kind of credential.
+func (p *Packet) Admit(server *route.Endpoint, by route.Credential) {
 	for _, chosen := range p.servers {
 		if chosen == server {
 			return
 		}
 	}
-	p.servers = append(p.servers, server)
-	p.tokens = append(p.tokens, p.keep(token))
+	by.Secret = p.keep(by.Secret)
+	p.servers, p.credentials = append(p.servers, server), append(p.credentials, by)
 }
 
 // Servers returns the servers that get the packet. The slice is read-only.
@@ -111,12 +119,12 @@ func (p *Packet) Servers() []*route.Endpoint {
 	return p.servers
 }
 
-// Token returns the token that admits the packet to Servers()[i], if any.
-func (p *Packet) Token(i int) []byte {
-	if i >= len(p.tokens) {
-		return nil
+// Credential returns what admits the packet to Servers()[i].
+func (p *Packet) Credential(i int) route.Credential {
+	if i >= len(p.credentials) {
+		return route.Credential{}
 	}
-	return p.tokens[i]
+	return p.credentials[i]
 }
 
 func (p *Packet) keep(b []byte) []byte {

@@ -57,9 +57,6 @@ func newRateLimit(s settings) Filter {
 
 func (*rateLimit) Traits() Traits { return Traits{Name: "LocalRateLimit", Role: Guard} }
 
-// Limit lets a datapath that skips the chain enforce the limit by itself.
-func (r *rateLimit) Limit() (packets int, period time.Duration) { return int(r.packets), r.period }
-
 func (r *rateLimit) Read(p *Packet) error {
 	now := uint64(time.Since(r.epoch) / rateTick)
 	slot := r.slot(r.identify(p.From), now)

@@ -52,6 +52,15 @@ type Endpoint struct {
 	State    State
 	// Tokens are raw bytes, and secret.
 	Tokens []string
+	// Ports are the dedicated ports that the server claims.
+	Ports []Port
+	// Hostname is a name that it claims, in lower case. One with no dot is a
+	// label in the proxy's domain.
+	Hostname string
+	// Created, in Unix seconds, settles claims: the older server wins.
+	Created int64
+	// Banned are the players whose tickets it no longer takes.
+	Banned []uint64
 	// Static marks a server that the operator named, as opposed to a discovered
 	// one. Only static servers get packets that no filter has routed.
 	Static bool
@@ -59,6 +68,12 @@ type Endpoint struct {
 	Rank int
 	// Skipped says why a server has no address or is not open, for people.
 	Skipped string
+}
+
+// Port is a public port number, and where it leads.
+type Port struct {
+	Public   uint16
+	UDP, TCP netip.AddrPort
 }
 
 // Equal reports whether e and other say the same.

@@ -18,10 +18,13 @@ const (
 // Table is the set of known servers. Look-ups take no lock, and a write costs
 // its own size, not the table's.
 type Table struct {
-	byID   index.Map[ID, Endpoint]
-	tokens tokenIndex
-	open   roster
-	static staticList
+	byID             index.Map[ID, Endpoint]
+	tokens           tokenIndex
+	open             roster
+	static           staticList
+	ports            claims[uint16]
+	handles          claims[[7]byte]
+	names, hostnames claims[string]
 
 	mu          sync.Mutex // serialises writers, and so their subscribers
 	clusters    map[string]map[ID]*Endpoint
@@ -34,17 +37,21 @@ type Stats struct {
 	Clusters, Servers, Open, Tokens int
 	// Conflicts is the number of tokens that two clusters claim now.
 	Conflicts int
+	// ClaimConflicts is the number of ports and host names that two servers claim now.
+	ClaimConflicts int
 	// Changes counts servers added, changed or removed; Refusals, writes past a limit.
 	Changes, Refusals uint64
 }
 
-// NewTable returns an empty table that reports token conflicts to log.
+// NewTable returns an empty table that reports conflicts to log.
 func NewTable(log *slog.Logger) *Table {
-	return &Table{
+	t := &Table{
 		tokens:      tokenIndex{log: log},
 		clusters:    map[string]map[ID]*Endpoint{},
 		subscribers: map[*func([]Change)]struct{}{},
 	}
+	t.startClaims(log)
+	return t
 }
 
 // Get returns a server, or nil.
@@ -60,6 +67,7 @@ func (t *Table) Stats() Stats {
 	stats := t.stats
 	stats.Clusters, stats.Open = len(t.clusters), len(t.open.position)
 	stats.Conflicts = t.tokens.conflicts
+	stats.ClaimConflicts = t.ports.contested + t.hostnames.contested
 	stats.Refusals += t.tokens.refusals
 	return stats
 }
@@ -148,6 +156,10 @@ func (t *Table) commit(changes []Change) error {
 		t.store(c)
 		t.tokens.apply(c)
 		t.open.apply(c)
+		t.ports.apply(c)
+		t.handles.apply(c)
+		t.names.apply(c)
+		t.hostnames.apply(c)
 	}
 	t.static.apply(changes)
 	for hear := range t.subscribers {

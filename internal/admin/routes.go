@@ -21,6 +21,7 @@ func RouteMetrics(table *route.Table, sources func() []provider.Status) promethe
 		report(gauge, "route_servers", "Servers in the route table, open or not.", float64(stats.Servers), nil)
 		report(gauge, "route_tokens", "Tokens in the route table.", float64(stats.Tokens), nil)
 		report(gauge, "route_token_conflicts", "Tokens that two clusters claim.", float64(stats.Conflicts), nil)
+		report(gauge, "route_claim_conflicts", "Dedicated ports and host names that two servers claim.", float64(stats.ClaimConflicts), nil)
 		report(counter, "route_changes_total", "Servers added, changed or removed.", float64(stats.Changes), nil)
 		report(counter, "route_refusals_total", "Writes refused at a limit of the route table.", float64(stats.Refusals), nil)
 

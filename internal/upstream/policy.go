@@ -25,7 +25,17 @@ type Policy struct {
 
 // Check returns why the proxy refuses to send to a server, or nil.
 func (p Policy) Check(e *route.Endpoint) error {
-	for i, to := range [...]netip.AddrPort{e.UDP, e.TCP} {
+	err := p.check(e.UDP, e.TCP, e.Static)
+	for _, port := range e.Ports {
+		if err == nil {
+			err = p.check(port.UDP, port.TCP, e.Static)
+		}
+	}
+	return err
+}
+
+func (p Policy) check(udp, tcp netip.AddrPort, static bool) error {
+	for i, to := range [...]netip.AddrPort{udp, tcp} {
 		if !to.IsValid() {
 			continue
 		}
@@ -39,7 +49,7 @@ func (p Policy) Check(e *route.Endpoint) error {
 			return fmt.Errorf("%v is not the address of one server", to)
 		case p.Own != nil && p.Own(netip.AddrPortFrom(addr, to.Port()), i == 1):
 			return fmt.Errorf("%v is this proxy's own listener", to)
-		case !e.Static && len(p.Allowed) > 0 && !slices.ContainsFunc(p.Allowed, inside):
+		case !static && len(p.Allowed) > 0 && !slices.ContainsFunc(p.Allowed, inside):
 			return fmt.Errorf("%v is outside --allowed-upstreams", addr)
 		}
 	}

@@ -2,6 +2,7 @@ package feed
 
 import (
 	"encoding/binary"
+	"math"
 	"net/netip"
 
 	"github.com/postern-proxy/postern/internal/value"
@@ -18,6 +19,12 @@ const (
 	tagState
 	tagToken // repeated
 	tagSkipped
+	tagPort // repeated; the next two belong to the last one
+	tagPortUDP
+	tagPortTCP
+	tagHostname
+	tagCreated
+	tagBanned // repeated
 )
 
 // putFrame leaves out Static and Rank, which only a proxy's own operator may
@@ -29,7 +36,15 @@ func putFrame(e *route.Endpoint) frame {
 	for _, token := range e.Tokens {
 		f = f.with(tagToken, token)
 	}
-	return f.with(tagSkipped, e.Skipped)
+	f = f.with(tagSkipped, e.Skipped)
+	for _, p := range e.Ports {
+		f = f.withNumber(tagPort, uint64(p.Public)).with(tagPortUDP, encodeAddress(p.UDP)).with(tagPortTCP, encodeAddress(p.TCP))
+	}
+	f = f.with(tagHostname, e.Hostname).withNumber(tagCreated, uint64(e.Created))
+	for _, player := range e.Banned {
+		f = f.with(tagBanned, string(binary.AppendUvarint(nil, player))) // 0 too
+	}
+	return f
 }
 
 func idFrame(k kind, id route.ID) frame {
@@ -39,7 +54,7 @@ func idFrame(k kind, id route.ID) frame {
 // decodeEndpoint decodes a put, or a delete, which has only the ID.
 func decodeEndpoint(f frame, cluster string) (*route.Endpoint, error) {
 	e := &route.Endpoint{ID: route.ID{Cluster: cluster}}
-	var state uint64
+	var state, n uint64
 	err := f.fields(func(tag uint64, v []byte) bool {
 		switch tag {
 		case tagNamespace:
@@ -59,6 +74,24 @@ func decodeEndpoint(f frame, cluster string) (*route.Endpoint, error) {
 			return len(v) > 0 && len(v) <= value.MaxToken
 		case tagSkipped:
 			e.Skipped = string(v)
+		case tagPort:
+			ok := number(v, &n) && n > 0 && n <= math.MaxUint16
+			e.Ports = append(e.Ports, route.Port{Public: uint16(n)})
+			return ok
+		case tagPortUDP:
+			return len(e.Ports) > 0 && decodeAddress(v, &e.Ports[len(e.Ports)-1].UDP)
+		case tagPortTCP:
+			return len(e.Ports) > 0 && decodeAddress(v, &e.Ports[len(e.Ports)-1].TCP)
+		case tagHostname:
+			e.Hostname = string(v)
+		case tagCreated:
+			ok := number(v, &n)
+			e.Created = int64(n)
+			return ok
+		case tagBanned:
+			ok := number(v, &n)
+			e.Banned = append(e.Banned, n)
+			return ok
 		}
 		return true
 	})

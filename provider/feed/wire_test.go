@@ -18,6 +18,8 @@ var everyField = &route.Endpoint{
 	ID: route.ID{Cluster: "eu", Namespace: "ns", Name: "gs"}, UID: "u",
 	UDP: netip.MustParseAddrPort("10.0.0.1:7777"), TCP: netip.MustParseAddrPort("[fd00::1]:80"),
 	State: route.Leaving, Tokens: []string{"abc", "\x00"}, Skipped: "why",
+	Ports:    []route.Port{{Public: 1, UDP: netip.MustParseAddrPort("10.0.0.1:1")}, {Public: 2, TCP: netip.MustParseAddrPort("10.0.0.1:2")}},
+	Hostname: "h", Created: 5, Banned: []uint64{0, 300},
 }
 
 // Later releases depend on these bytes.
@@ -26,8 +28,8 @@ func TestGoldenBytes(t *testing.T) {
 		"01 0000000d 010101 020101 03026575 040169": hello{1, 1, "eu", "i"}.frame(),
 		"02 0000000b 010101 0202dc0b 03026e6f":      heartbeat{true, 1500 * time.Millisecond, "no"}.frame(),
 		"03 00000000":                               newFrame(kindSubscribe),
-		"04 00000037 01026e73 02026773 030175 04060a0000011e61 0512fd0000000000000000000000000000010050" +
-			"060103 0703616263 070100 0803776879": putFrame(everyField),
+		"04 0000005a 01026e73 02026773 030175 04060a0000011e61 0512fd0000000000000000000000000000010050" +
+			"060103 0703616263 070100 0803776879 090101 0a060a0000010001 090102 0b060a0000010002 0c0168 0d0105 0e0100 0e02ac02": putFrame(everyField),
 		"05 00000008 01026e73 02026773":               idFrame(kindDelete, everyField.ID),
 		"06 00000004 0102ac02":                        commitFrame(300),
 		"07 00000032 0130" + strings.Repeat("00", 48): pingFrame,

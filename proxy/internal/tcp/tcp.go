@@ -109,7 +109,7 @@ func (r *Relay) readOpening(ctx context.Context, player net.Conn, size int) ([]b
 // fails, the player's connection is untouched.
 func (r *Relay) connect(player net.Conn, chain *filters.Chain, opening *filters.Packet, i int) error {
 	ctx, hangUp := context.WithCancel(context.Background())
-	s, err := r.Sessions.Stream(&socket.Peer{Remote: opening.From}, opening.Servers()[i], opening.Token(i), hangUp)
+	s, err := r.Sessions.Stream(&socket.Peer{Remote: opening.From}, opening.Servers()[i], opening.Credential(i).Secret, hangUp)
 	if err != nil {
 		hangUp()
 		return err

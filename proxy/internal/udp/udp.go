@@ -62,7 +62,7 @@ func (w *worker) fromPlayer(in *door.Door, d *socket.Datagram, now session.Time)
 	}
 	taken := false
 	for i, server := range p.Servers() {
-		s, refusal := w.sessions.Datagram(&d.Peer, server, p.Token(i), now)
+		s, refusal := w.sessions.Datagram(&d.Peer, server, p.Credential(i).Secret, now)
 		if refusal != nil {
 			err = refusal
 			continue

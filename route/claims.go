@@ -1,0 +1,129 @@
+package route
+
+import (
+	"cmp"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/postern-proxy/postern/internal/handle"
+	"github.com/postern-proxy/postern/internal/index"
+)
+
+// ByPort returns the oldest server that claims a dedicated port, or nil.
+func (t *Table) ByPort(public uint16) *Endpoint { return t.ports.oldest(public) }
+
+// ByHandle returns the servers whose names have a ticket's handle: one, unless
+// several clusters use the name. The slice is read-only.
+func (t *Table) ByHandle(h [7]byte) []*Endpoint { return t.handles.all(h) }
+
+// ByHostname returns the server for a host name, or nil. Both names are in lower
+// case, without a final dot. A server is NAME.NAMESPACE.DOMAIN, NAME.DOMAIN unless
+// another has that name too, and its Hostname. Of two claims, the older wins.
+func (t *Table) ByHostname(host, domain string) *Endpoint {
+	var found []*Endpoint
+	if strings.Contains(host, ".") {
+		found = append(found, t.hostnames.all(host)...)
+	}
+	if short, inside := strings.CutSuffix(host, "."+domain); inside {
+		if !strings.Contains(short, ".") {
+			found = append(found, t.hostnames.all(short)...)
+		}
+		if named := t.names.all(short); len(named) == 1 {
+			found = append(found, named[0])
+		}
+	}
+	if len(found) == 0 {
+		return nil
+	}
+	return slices.MinFunc(found, byAge)
+}
+
+// byAge is a total order, so that every proxy picks the same winner.
+func byAge(a, b *Endpoint) int {
+	return cmp.Or(cmp.Compare(a.Created, b.Created), cmp.Compare(a.Cluster, b.Cluster),
+		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
+// claims is an index in which several servers may ask for one key.
+type claims[K comparable] struct {
+	keys   func(*Endpoint) []K
+	report func(key K, winner, loser *Endpoint) // nil if sharing a key is normal
+
+	holders   index.Map[K, []*Endpoint] // oldest first, and at most maxHolders
+	contested int
+}
+
+func (t *Table) startClaims(log *slog.Logger) {
+	t.ports.keys = func(e *Endpoint) (ports []uint16) {
+		for _, p := range e.Ports {
+			ports = append(ports, p.Public)
+		}
+		return ports
+	}
+	t.ports.report = func(port uint16, winner, loser *Endpoint) {
+		log.Warn("two servers claim a port, and the older has it", "port", port, "has", winner.ID, "lacks", loser.ID)
+	}
+	t.hostnames.keys = func(e *Endpoint) []string {
+		if e.Hostname == "" {
+			return nil
+		}
+		return []string{e.Hostname}
+	}
+	t.hostnames.report = func(host string, winner, loser *Endpoint) {
+		log.Warn("two servers claim a host name, and the older has it", "host", host, "has", winner.ID, "lacks", loser.ID)
+	}
+	t.names.keys = func(e *Endpoint) []string { return []string{e.Name, e.Name + "." + e.Namespace} }
+	t.handles.keys = func(e *Endpoint) [][7]byte { return [][7]byte{handle.Of(e.Namespace, e.Name)} }
+}
+
+func (x *claims[K]) all(key K) []*Endpoint {
+	if list := x.holders.Get(key); list != nil {
+		return *list
+	}
+	return nil
+}
+
+func (x *claims[K]) oldest(key K) *Endpoint {
+	if list := x.all(key); len(list) > 0 {
+		return list[0]
+	}
+	return nil
+}
+
+func (x *claims[K]) apply(c Change) {
+	var kept []K
+	if c.New != nil {
+		kept = x.keys(c.New)
+	}
+	for _, key := range kept {
+		x.update(key, c.ID(), c.New)
+	}
+	if c.Old != nil {
+		for _, key := range x.keys(c.Old) {
+			if !slices.Contains(kept, key) {
+				x.update(key, c.ID(), nil)
+			}
+		}
+	}
+}
+
+// update replaces a server's claim on key with e's, or withdraws it.
+func (x *claims[K]) update(key K, id ID, e *Endpoint) {
+	before := x.all(key)
+	after := slices.DeleteFunc(slices.Clone(before), func(held *Endpoint) bool { return held.ID == id })
+	if e != nil {
+		at, _ := slices.BinarySearchFunc(after, e, byAge)
+		after = slices.Insert(after, at, e)
+		if len(after) > max(len(before), 1) && x.report != nil {
+			x.report(key, after[0], after[max(at, 1)])
+		}
+		after = after[:min(len(after), maxHolders)]
+	}
+	x.contested += min(len(after)/2, 1) - min(len(before)/2, 1)
+	if len(after) == 0 {
+		x.holders.Delete(key)
+	} else {
+		x.holders.Set(key, &after)
+	}
+}
