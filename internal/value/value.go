@@ -85,3 +85,17 @@ func Token(typed string) (string, error) {
 	}
 	return string(token), nil
 }
+
+// PortRange parses LOW-HIGH, which includes both.
+func PortRange(typed string) (low, high uint16, err error) {
+	first, last, found := strings.Cut(typed, "-")
+	if found {
+		if low, err = Port(first); err == nil {
+			high, err = Port(last)
+		}
+	}
+	if err == nil && (!found || low > high) {
+		err = Bad(typed, "LOW-HIGH, such as 20000-29999")
+	}
+	return low, high, err
+}
