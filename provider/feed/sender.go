@@ -13,7 +13,7 @@ import (
 // restPerSubscriber spaces the writes to each proxy. A packet costs the agent
 // far more than its bytes do, so with many proxies changes share packets; with
 // few, none waits.
-const restPerSubscriber = 50 * time.Microsecond
+const restPerSubscriber = 100 * time.Microsecond
 
 // sender is an agent's side of one connection.
 type sender struct {

@@ -159,7 +159,7 @@ func (s *Server) encode(e *route.Endpoint) frame {
 	if err == nil {
 		return f
 	}
-	s.warn("skipping a server", "server", e.ID.String(), "reason", err)
+	s.warn("skipping a server", "server", e.String(), "reason", err)
 	return putFrame(&route.Endpoint{ID: e.ID, UID: e.UID, Skipped: err.Error()})
 }
 
