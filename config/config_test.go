@@ -72,7 +72,7 @@ filters:
   - name: quilkin.filters.capture.v1alpha1.Capture
 clusters:
   - endpoints:
-      - adress: 127.0.0.1:1
+      - addrses: 127.0.0.1:1
       - address: 127.0.0.1:1
       - address: udp://127.0.0.1:1
 colour: red
@@ -82,7 +82,7 @@ c.yaml:5:22: filters[0].config.suffix.size: "0" is not valid: want a whole numbe
 c.yaml:5:25: filters[0].config.suffix.remvoe: unknown key: did you mean "remove"?
 c.yaml:6:11: filters[1].name: unknown filter "TokenRouter": did you mean "quilkin.filters.token_router.v1alpha1.TokenRouter"?
 c.yaml:7:5: filters[2].config: a value is required
-c.yaml:10:9: clusters[0].endpoints[0].adress: unknown key: did you mean "address"?
+c.yaml:10:9: clusters[0].endpoints[0].addrses: unknown key: did you mean "address"?
 c.yaml:10:9: clusters[0].endpoints[0].address: a value is required
 c.yaml:12:18: clusters[0].endpoints[2].address: "udp://127.0.0.1:1" is repeated: it is also on line 11
 c.yaml:13:1: colour: unknown key: want one of version, id, filters, clusters, qcmp_port, icao_code, datacenters`

@@ -73,13 +73,17 @@ var (
 	syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 	// The library counts lines from 0 in these errors, and from 1 in the others.
 	grammarError = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
+	syntaxHints  = map[string]string{
+		"found character that cannot start any token":    " (indent with spaces, not tabs; remove a ``` fence; quote a value that starts with @, % or `)",
+		"mapping values are not allowed in this context": " (check the indentation, and that a plain space, not a no-break one, follows each key's colon here and above)",
+	}
 )
 
 // syntaxProblem takes the line out of the library's text. It gives no column.
 func syntaxProblem(err error) Problem {
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
-	message := "not valid YAML or JSON: " + parts[2]
+	message := "not valid YAML or JSON: " + parts[2] + syntaxHints[parts[2]]
 	if grammarError.MatchString(parts[2]) {
 		line++
 		message += " (check the indentation and brackets from this line on)"

@@ -4,7 +4,7 @@ import "testing"
 
 func TestNearest(t *testing.T) {
 	for typed, want := range map[string]string{
-		"fitlers": "filters", "Filter": "filters", "METADATA_KEY": "metadataKey", "szie": "size", "ID": "id",
+		"filtesr": "filters", "Filter": "filters", "METADATA_KEY": "metadataKey", "szie": "size", "ID": "id",
 		"ip": "", "colour": "", "": "",
 	} {
 		if got, found := Nearest(typed, "id", "size", "filters", "clusters", "metadataKey"); got != want || found != (want != "") {
