@@ -53,7 +53,7 @@ func TestEndpointsTableOfTheDocumentedFile(t *testing.T) {
 	r := run(t, "endpoints", "--gameservers-file", tempFile(t, "servers.yaml", sample+"---\n{kind: GameServer, metadata: {name: \"\\e[2J\"}}"))
 	lines := strings.Split(r.stdout, "\n")
 	if len(lines) != 4 || !strings.Contains(lines[1], `"\x1b[2J"`) ||
-		strings.Join(strings.Fields(lines[2]), " ") != "default arena 127.0.0.1:7654 127.0.0.1:7654 1 -" {
+		strings.Join(strings.Fields(lines[2]), " ") != "default arena 127.0.0.1:7654 127.0.0.1:7654 1 - -" {
 		t.Errorf("got %+v", r)
 	}
 }

@@ -39,7 +39,7 @@ func declareAgones(f *flagSet) *agonesFlags {
 	one(f, &o.IPFamily, "ip-family", "", oneOf(resolve.FamilyNames...), "the `FAMILY` to prefer or demand: "+strings.Join(resolve.FamilyNames, ", ")+" (default any)")
 	one(f, &a.ipKind, "ip-kind", "", oneOf("v4", "v6"), "Quilkin's spelling of --ip-family: `KIND` v4 is ipv4-only, v6 is ipv6-only")
 	one(f, &o.PortName, "port-name", "", text, "the `NAME` of the port that players reach (default: the first port)")
-	one(f, &o.DefaultPort, "default-port", "", text, "the `PORT` of servers that declare none: 7777, 7777/udp or 7777/tcp")
+	one(f, &o.DefaultPort, "default-port", "", text, "the `PORT` of servers that declare none: 7777, 7777/udp, 7777/tcp or public")
 	many(f, &a.allowed, "allowed-upstreams", value.Prefix, "the address `BLOCKS` in which discovered servers may lie (default: any)")
 	return a
 }

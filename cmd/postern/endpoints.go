@@ -52,8 +52,18 @@ type endpointRow struct {
 	UDP       netip.AddrPort `json:"udp,omitzero"`
 	TCP       netip.AddrPort `json:"tcp,omitzero"`
 	Skipped   string         `json:"skipped,omitempty"`
+	Ports     []portRow      `json:"ports,omitempty"`
+	Hostname  string         `json:"hostname,omitempty"`
 
 	tokens int
+}
+
+// portRow is a dedicated port. It has addresses only while players can use it.
+type portRow struct {
+	Public uint16         `json:"public"`
+	UDP    netip.AddrPort `json:"udp,omitzero"`
+	TCP    netip.AddrPort `json:"tcp,omitzero"`
+	LostTo string         `json:"lostTo,omitempty"`
 }
 
 func listEndpoints(flags *agonesFlags) ([]endpointRow, error) {
@@ -72,11 +82,20 @@ func listEndpoints(flags *agonesFlags) ([]endpointRow, error) {
 	}
 	rows := []endpointRow{}
 	for e := range table.All() {
-		row := endpointRow{Namespace: e.Namespace, Name: e.Name, Skipped: e.Skipped, tokens: len(e.Tokens)}
+		row := endpointRow{Namespace: e.Namespace, Name: e.Name, Skipped: e.Skipped, Hostname: e.Hostname, tokens: len(e.Tokens)}
 		if err := (upstream.Policy{Allowed: flags.allowed}).Check(e); err != nil {
 			row.Skipped = err.Error()
 		} else if e.State == route.Open {
 			row.UDP, row.TCP = e.UDP, e.TCP
+		}
+		for _, p := range e.Ports {
+			port := portRow{Public: p.Public}
+			if holder := table.ByPort(p.Public); holder.ID != e.ID {
+				port.LostTo = holder.String()
+			} else if row.Skipped == "" {
+				port.UDP, port.TCP = p.UDP, p.TCP
+			}
+			row.Ports = append(row.Ports, port)
 		}
 		rows = append(rows, row)
 	}
@@ -132,12 +151,28 @@ func printEndpoints(rows []endpointRow) error {
 		return addr.String()
 	}
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(out, "NAMESPACE\tNAME\tUDP\tTCP\tTOKENS\tSKIPPED")
+	fmt.Fprintln(out, "NAMESPACE\tNAME\tUDP\tTCP\tTOKENS\tPUBLIC\tSKIPPED")
 	for _, r := range rows {
-		fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%d\t%s\n", harmless(r.Namespace), harmless(r.Name),
-			cell(r.UDP), cell(r.TCP), r.tokens, harmless(cmp.Or(r.Skipped, "-")))
+		fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%d\t%s\t%s\n", harmless(r.Namespace), harmless(r.Name),
+			cell(r.UDP), cell(r.TCP), r.tokens, harmless(r.public()), harmless(cmp.Or(r.Skipped, "-")))
 	}
 	return out.Flush()
+}
+
+// public lists the ports and the host name that the server claims.
+func (r endpointRow) public() string {
+	var claims []string
+	for _, p := range r.Ports {
+		claim := strconv.Itoa(int(p.Public))
+		if p.LostTo != "" {
+			claim += "(lost)"
+		}
+		claims = append(claims, claim)
+	}
+	if r.Hostname != "" {
+		claims = append(claims, r.Hostname)
+	}
+	return cmp.Or(strings.Join(claims, ","), "-")
 }
 
 // harmless quotes text that holds anything a terminal would act on.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/postern-proxy/postern/internal/annotation"
 	"github.com/postern-proxy/postern/internal/resolve"
 	"github.com/postern-proxy/postern/internal/value"
 )
@@ -57,7 +58,7 @@ type rules struct {
 	addressTypes []string
 	family       resolve.Family
 	portName     string
-	defaultPort  ports
+	defaultPort  annotation.Target
 }
 
 // Validate returns the first mistake in the options. The constructors do so too.
@@ -103,7 +104,7 @@ func (o Options) check() (*rules, error) {
 	}
 	r.family = resolve.Family(slices.Index(resolve.FamilyNames, family))
 	if o.DefaultPort != "" {
-		if r.defaultPort, err = parsePorts(o.DefaultPort); err != nil {
+		if r.defaultPort, err = annotation.ParseTarget(o.DefaultPort); err != nil {
 			return nil, fmt.Errorf("--default-port: %w", err)
 		}
 	}

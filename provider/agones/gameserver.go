@@ -31,6 +31,7 @@ type metadata struct {
 	Namespace         string            `json:"namespace" yaml:"namespace"`
 	UID               string            `json:"uid" yaml:"uid"`
 	ResourceVersion   scalar            `json:"resourceVersion" yaml:"resourceVersion"`
+	CreationTimestamp string            `json:"creationTimestamp" yaml:"creationTimestamp"`
 	DeletionTimestamp string            `json:"deletionTimestamp" yaml:"deletionTimestamp"`
 	Labels            map[string]scalar `json:"labels" yaml:"labels"`
 	Annotations       map[string]scalar `json:"annotations" yaml:"annotations"`

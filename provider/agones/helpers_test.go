@@ -81,6 +81,9 @@ func describe(e *route.Endpoint) string {
 	if e.TCP.IsValid() {
 		parts = append(parts, "tcp="+e.TCP.String())
 	}
+	for _, p := range e.Ports {
+		parts = append(parts, strings.ReplaceAll(fmt.Sprint(p), "invalid AddrPort", "-"))
+	}
 	return strings.Join(append(parts, e.Tokens...), " ")
 }
 

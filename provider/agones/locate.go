@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 
 	"github.com/postern-proxy/postern/internal/resolve"
 	"github.com/postern-proxy/postern/internal/value"
@@ -24,16 +25,23 @@ func isLiteral(host string) bool {
 // is awaited, the server stays where it was: a guess would end its sessions.
 func (st *store) endpoint(s *server) *route.Endpoint {
 	e, before := s.draft, st.table.Get(s.draft.ID)
-	addr, numbers, err := st.locate(s)
+	addr, found, err := st.locate(s)
 	waiting := errors.Is(err, resolve.ErrPending) || errors.Is(err, errPodPending)
 	if delete(st.waiting, s); waiting {
 		st.waiting[s] = struct{}{}
 	}
+	e.Ports = slices.Clone(e.Ports)
 	switch {
 	case err == nil:
-		e.UDP, e.TCP = at(addr, numbers.udp), at(addr, numbers.tcp)
+		e.UDP, e.TCP = found.ports.at(addr)
+		for i, numbers := range found.claimed {
+			e.Ports[i].UDP, e.Ports[i].TCP = numbers.at(addr)
+		}
 	case waiting && before != nil && before.UID == e.UID && (before.UDP.IsValid() || before.TCP.IsValid()):
 		e.UDP, e.TCP = before.UDP, before.TCP
+		for i, p := range e.Ports {
+			e.Ports[i].UDP, e.Ports[i].TCP = before.Addresses(p.Public)
+		}
 	default:
 		e.State, e.Skipped = route.Closed, err.Error()
 		if s.draft.State == route.Open && !waiting && (before == nil || before.Skipped != e.Skipped) {
@@ -43,35 +51,38 @@ func (st *store) endpoint(s *server) *route.Endpoint {
 	return &e
 }
 
-func at(addr netip.Addr, port uint16) netip.AddrPort {
-	if port == 0 {
-		return netip.AddrPort{}
+func (p ports) at(addr netip.Addr) (udp, tcp netip.AddrPort) {
+	if p.udp != 0 {
+		udp = netip.AddrPortFrom(addr, p.udp)
 	}
-	return netip.AddrPortFrom(addr, port)
+	if p.tcp != 0 {
+		tcp = netip.AddrPortFrom(addr, p.tcp)
+	}
+	return udp, tcp
 }
 
 // locate moves on to the next target only for want of the right family. Were a
 // name that fails passed over too, its recovery would move a running match.
-func (st *store) locate(s *server) (netip.Addr, ports, error) {
+func (st *store) locate(s *server) (netip.Addr, target, error) {
 	for _, t := range s.targets {
 		if s.needsPod() {
 			if s.pod.err != nil {
-				return netip.Addr{}, ports{}, fmt.Errorf("no PodIP in status.addresses, and %w", s.pod.err)
+				return netip.Addr{}, target{}, fmt.Errorf("no PodIP in status.addresses, and %w", s.pod.err)
 			}
 			t.hosts = s.pod.hosts
 		}
 		addrs, err := st.addrs(t.hosts)
 		if err != nil {
-			return netip.Addr{}, ports{}, err
+			return netip.Addr{}, target{}, err
 		}
 		if addr, ok := st.family.Pick(addrs); ok {
-			return addr, t.ports, nil
+			return addr, t, nil
 		}
 	}
 	if s.unreachable != nil {
-		return netip.Addr{}, ports{}, s.unreachable
+		return netip.Addr{}, target{}, s.unreachable
 	}
-	return netip.Addr{}, ports{}, fmt.Errorf("no address that --ip-family=%v allows", st.family)
+	return netip.Addr{}, target{}, fmt.Errorf("no address that --ip-family=%v allows", st.family)
 }
 
 // addrs fails if no host has an address, or if one's first answer is not in.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/postern-proxy/postern/internal/annotation"
 	"github.com/postern-proxy/postern/internal/value"
 )
 
@@ -15,17 +16,15 @@ const targetPortAnnotation = "postern.dev/target-port"
 // ports are the numbers to send to. Zero means that a protocol is not offered.
 type ports struct{ udp, tcp uint16 }
 
-// parsePorts reads 7777, 7777/udp or 7777/tcp.
-func parsePorts(typed string) (p ports, err error) {
-	digits, protocol, named := strings.Cut(strings.TrimSpace(typed), "/")
-	if !named {
-		protocol = "TCPUDP"
-	} else if !is(protocol, "UDP", "TCP") {
-		return p, value.Bad(typed, "a port such as 7777, 7777/udp or 7777/tcp")
+// aim returns the numbers of a target, for a server with the given dedicated port.
+func aim(t annotation.Target, public uint16) (p ports) {
+	if t.UDP {
+		p.udp = cmp.Or(t.Number, public)
 	}
-	number, err := value.Port(digits)
-	p.set(protocol, number)
-	return p, err
+	if t.TCP {
+		p.tcp = cmp.Or(t.Number, public)
+	}
+	return p
 }
 
 func (p *ports) set(protocol string, number uint16) {
@@ -108,14 +107,19 @@ func (r *rules) choosePort(gs *gameServer) (port, error) {
 	if len(all) == 0 {
 		return r.undeclaredPort(gs)
 	}
+	return declaredPort(all, r.portName)
+}
+
+// declaredPort returns the port of that name, or without a name the first.
+func declaredPort(all []entry, name string) (port, error) {
 	i := 0
-	if r.portName != "" {
-		if i = slices.IndexFunc(all, func(e entry) bool { return e.Name == r.portName }); i < 0 {
-			i = slices.IndexFunc(all, func(e entry) bool { name, _ := e.half(); return name == r.portName })
+	if name != "" {
+		if i = slices.IndexFunc(all, func(e entry) bool { return e.Name == name }); i < 0 {
+			i = slices.IndexFunc(all, func(e entry) bool { whole, _ := e.half(); return whole == name })
 		}
 	}
 	if i < 0 {
-		return port{}, fmt.Errorf("no port named %q (it has %s)", r.portName, listed(all, func(e entry) string { return e.Name }))
+		return port{}, fmt.Errorf("no port named %q (it has %s)", name, listed(all, func(e entry) string { return e.Name }))
 	}
 	chosen := port{entries: []entry{all[i]}}
 	if _, err := value.Choice(all[i].Protocol, "UDP", "TCP", "TCPUDP"); err != nil {
@@ -130,18 +134,21 @@ func (r *rules) choosePort(gs *gameServer) (port, error) {
 	return chosen, nil
 }
 
-func (r *rules) undeclaredPort(gs *gameServer) (port, error) {
-	if typed := gs.Metadata.Annotations[targetPortAnnotation]; typed != "" {
-		fixed, err := parsePorts(string(typed))
-		if err != nil {
-			err = fmt.Errorf("annotation %s: %w", targetPortAnnotation, err)
+func (r *rules) undeclaredPort(gs *gameServer) (_ port, err error) {
+	target := r.defaultPort
+	if typed := gs.annotation(targetPortAnnotation); typed != "" {
+		if target, err = annotation.ParseTarget(typed); err != nil {
+			return port{}, fmt.Errorf("annotation %s: %w", targetPortAnnotation, err)
 		}
-		return port{fixed: fixed}, err
 	}
-	if r.defaultPort == (ports{}) {
+	public, _ := gs.publicPort() // a bad one is reported with the claims
+	switch {
+	case target == annotation.Target{}:
 		return port{}, errors.New("no ports: set the annotation " + targetPortAnnotation + " or --default-port")
+	case target.Number == 0 && public == 0:
+		return port{}, errors.New("the target port is public, but the annotation " + annotation.Port + " gives none: set it, or run the agent with --assign-ports")
 	}
-	return port{fixed: r.defaultPort}, nil
+	return port{fixed: aim(target, public)}, nil
 }
 
 // portless reports whether the port is open at the pod's address alone.
@@ -154,11 +161,11 @@ func (p port) numbers(atPod bool) (ports, error) {
 	for _, e := range p.entries {
 		typed, path := e.number(atPod)
 		if typed == "" {
-			return found, fmt.Errorf(path+" is missing", e.index)
+			return ports{}, fmt.Errorf(path+" is missing", e.index)
 		}
 		number, err := value.Port(string(typed))
 		if err != nil {
-			return found, fmt.Errorf(path+": %w", e.index, err)
+			return ports{}, fmt.Errorf(path+": %w", e.index, err)
 		}
 		found.set(e.Protocol, number)
 	}

@@ -23,8 +23,8 @@ type server struct {
 	// targets are tried in order. Without any, unreachable says why.
 	targets     []target
 	unreachable error
-	// badTokens describes what was left out of the draft's tokens.
-	badTokens string
+	// ignored describes the bad values that were left out of the draft.
+	ignored []string
 	// pod is set by the store, if the only target waits for the Pod's addresses.
 	pod *podAnswer
 }
@@ -32,7 +32,20 @@ type server struct {
 // target is the addresses of one type, and the ports that go with them.
 type target struct {
 	hosts []string // IP addresses and names; none means that the Pod must be asked
+	atPod bool
 	ports ports
+	// claimed is where each of the draft's Ports leads.
+	claimed []ports
+}
+
+// ignore notes the first of a value's faults, and counts the rest.
+func (s *server) ignore(place string, faults ...error) {
+	switch {
+	case len(faults) > 1:
+		s.ignored = append(s.ignored, fmt.Sprintf("%s: %v (and %d more)", place, faults[0], len(faults)-1))
+	case len(faults) == 1 && faults[0] != nil:
+		s.ignored = append(s.ignored, fmt.Sprintf("%s: %v", place, faults[0]))
+	}
 }
 
 func (s *server) needsPod() bool { return len(s.targets) == 1 && len(s.targets[0].hosts) == 0 }
@@ -43,6 +56,7 @@ func (r *rules) trim(gs *gameServer) *server {
 	if s.unreachable = gs.flaw; gs.flaw == nil {
 		s.targets, s.unreachable = r.targets(gs)
 	}
+	s.lead(gs, s.claim(gs))
 	return s
 }
 
@@ -51,7 +65,11 @@ func (r *rules) identify(gs *gameServer) *server {
 	meta := &gs.Metadata
 	s := &server{draft: route.Endpoint{ID: r.id(gs), UID: meta.UID}}
 	s.draft.State, s.draft.Skipped = r.state(gs)
-	s.draft.Tokens, s.badTokens = parseTokens(string(meta.Annotations[tokensAnnotation]))
+	tokens, report := parseTokens(string(meta.Annotations[tokensAnnotation]))
+	if s.draft.Tokens = tokens; report != "" {
+		s.ignored = append(s.ignored, report)
+	}
+	s.ban(gs)
 	return s
 }
 
@@ -111,7 +129,7 @@ func (r *rules) targets(gs *gameServer) (targets []target, err error) {
 			return nil, errors.New("status.address is missing: choose from status.addresses with --address-type")
 		}
 		numbers, err := port.numbers(false)
-		return keep(target{[]string{status.Address}, numbers}, err)
+		return keep(target{hosts: []string{status.Address}, ports: numbers}, err)
 	}
 	for _, kind := range types {
 		hosts := hostsOfType(status.Addresses, kind)
@@ -122,7 +140,7 @@ func (r *rules) targets(gs *gameServer) (targets []target, err error) {
 		if err != nil && len(targets) == 0 {
 			return nil, err
 		} else if err == nil {
-			targets = append(targets, target{hosts, numbers})
+			targets = append(targets, target{hosts: hosts, atPod: is(kind, podIP), ports: numbers})
 		}
 	}
 	switch {
@@ -130,7 +148,7 @@ func (r *rules) targets(gs *gameServer) (targets []target, err error) {
 		return targets, nil
 	case is(podIP, types...):
 		numbers, err := port.numbers(true)
-		return keep(target{ports: numbers}, err)
+		return keep(target{atPod: true, ports: numbers}, err)
 	}
 	return nil, fmt.Errorf("no address of type %s (it has %s)", strings.Join(types, " or "),
 		listed(status.Addresses, func(a address) string { return a.Type }))

@@ -47,7 +47,7 @@ func FromSDK(sdk string, to []string, options Options) (provider.Provider, error
 		if e.UDPOnly {
 			numbers.tcp = 0
 		}
-		s.to = append(s.to, target{[]string{e.Host}, numbers})
+		s.to = append(s.to, target{hosts: []string{e.Host}, ports: numbers})
 	}
 	s.link = s.newLink(r.log, true)
 	return s, nil

@@ -3,6 +3,7 @@ package agones
 import (
 	"context"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -150,8 +151,10 @@ func (st *store) unfollow(s *server) {
 func (st *store) adopt(s *server) {
 	id := s.draft.ID
 	last := st.servers[id]
-	if s.badTokens != "" && (last == nil || last.badTokens != s.badTokens) {
-		st.warn("ignoring a bad token", id, s.badTokens)
+	for _, fault := range s.ignored {
+		if last == nil || !slices.Contains(last.ignored, fault) {
+			st.warn("ignoring a bad value", id, fault)
+		}
 	}
 	if last != nil {
 		st.unfollow(last)

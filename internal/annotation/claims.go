@@ -1,0 +1,130 @@
+package annotation
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/postern-proxy/postern/internal/value"
+)
+
+// The keys by which a server claims a way in, or shuts a player out.
+const (
+	Port       = "postern.dev/port"
+	ExtraPorts = "postern.dev/extra-ports"
+	Address    = "postern.dev/address"
+	Hostname   = "postern.dev/hostname"
+	Banned     = "postern.dev/banned"
+	SDKBanned  = "agones.dev/sdk-postern-banned"
+)
+
+// The most items in one annotation.
+const (
+	MaxExtraPorts = 16
+	MaxBanned     = 10_000
+)
+
+// parseList returns the good items of a comma-separated list, and a fault for
+// each other one. It stops with a fault at the first item past the limit.
+func parseList[T any](typed string, limit int, parse func(item string, index int) (T, error)) (good []T, faults []error) {
+	for i, item := range strings.Split(typed, ",") {
+		if item = strings.TrimSpace(item); item == "" {
+			continue
+		}
+		if len(good)+len(faults) == limit {
+			return good, append(faults, fmt.Errorf("item %d and those after it are too many: want at most %d", i+1, limit))
+		}
+		if v, err := parse(item, i); err != nil {
+			faults = append(faults, fmt.Errorf("item %d: %w", i+1, err))
+		} else {
+			good = append(good, v)
+		}
+	}
+	return good, faults
+}
+
+// Extra is a further port that a server wants to have public.
+type Extra struct {
+	// Name is that of a declared port, or for a server without any a target port.
+	Name string
+	// Public is zero until a number is assigned.
+	Public uint16
+
+	index int
+}
+
+// ParseExtraPorts reads a list such as query,voice=20005.
+func ParseExtraPorts(typed string) ([]Extra, []error) {
+	return parseList(typed, MaxExtraPorts, func(item string, index int) (_ Extra, err error) {
+		name, digits, numbered := strings.Cut(item, "=")
+		extra := Extra{Name: strings.TrimSpace(name), index: index}
+		if !portName.MatchString(extra.Name) {
+			return extra, value.Bad(item, "NAME or NAME=PORT, such as query or query=20001")
+		}
+		if numbered {
+			extra.Public, err = value.Port(digits)
+		}
+		return extra, err
+	})
+}
+
+var portName = regexp.MustCompile(`^[\w./-]{1,63}$`)
+
+// NumberExtraPorts writes the numbers of extras, which were parsed from typed,
+// back into it. Bad items stay as they are, for their author to mend.
+func NumberExtraPorts(typed string, extras []Extra) string {
+	items := strings.Split(typed, ",")
+	for _, extra := range extras {
+		if extra.Public != 0 {
+			items[extra.index] = fmt.Sprintf("%s=%d", extra.Name, extra.Public)
+		}
+	}
+	return strings.Join(items, ",")
+}
+
+// ParseBanned reads a list of player numbers.
+func ParseBanned(typed string) ([]uint64, []error) {
+	players, faults := parseList(typed, MaxBanned, func(item string, _ int) (uint64, error) {
+		player, err := strconv.ParseUint(item, 10, 64)
+		if err != nil {
+			err = value.Bad(item, fmt.Sprint("a player's number, from 0 to ", uint64(math.MaxUint64)))
+		}
+		return player, err
+	})
+	return slices.Clip(players), faults
+}
+
+var hostname = regexp.MustCompile(`^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\.)+$`)
+
+// ParseHostname returns a host name in lower case, without a final dot.
+func ParseHostname(typed string) (string, error) {
+	name := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(typed)), ".")
+	if len(name) > 253 || !hostname.MatchString(name+".") {
+		return "", value.Bad(typed, "a host name such as lobby or lobby.play.example, in ASCII")
+	}
+	return name, nil
+}
+
+// Target is where a server that declares no ports listens.
+type Target struct {
+	// Number is zero for "public": the number of the server's dedicated port.
+	Number   uint16
+	UDP, TCP bool
+}
+
+// ParseTarget reads 7777 or public, alone or followed by /udp or /tcp.
+func ParseTarget(typed string) (t Target, err error) {
+	number, protocol, named := strings.Cut(strings.TrimSpace(typed), "/")
+	t.UDP, t.TCP = !named || strings.EqualFold(protocol, "udp"), !named || strings.EqualFold(protocol, "tcp")
+	switch {
+	case strings.EqualFold(number, "public") && (t.UDP || t.TCP):
+		return t, nil
+	case strings.Trim(number, "+-0123456789 ") == "" && (t.UDP || t.TCP):
+		t.Number, err = value.Port(number)
+		return t, err
+	}
+	return t, value.Bad(typed, "a port such as 7777, 7777/udp, 7777/tcp or public")
+}

@@ -1,0 +1,121 @@
+package agones
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/postern-proxy/postern/internal/annotation"
+	"github.com/postern-proxy/postern/internal/value"
+	"github.com/postern-proxy/postern/route"
+)
+
+// claim is one of a server's dedicated ports.
+type claim struct {
+	public uint16
+	// extra is the name of a further port, and empty for the one that players reach by every way.
+	extra string
+}
+
+// annotation returns a value without the space around it.
+func (gs *gameServer) annotation(key string) string {
+	return strings.TrimSpace(string(gs.Metadata.Annotations[key]))
+}
+
+// publicPort returns zero if the server has no dedicated port.
+func (gs *gameServer) publicPort() (uint16, error) {
+	if typed := gs.annotation(annotation.Port); typed != "" {
+		return value.Port(typed)
+	}
+	return 0, nil
+}
+
+// created puts a server with a bad timestamp behind all others.
+func (gs *gameServer) created() (unix int64, err error) {
+	typed := gs.Metadata.CreationTimestamp
+	if typed == "" {
+		return 0, nil
+	}
+	at, err := time.Parse(time.RFC3339, typed)
+	if err != nil {
+		return 1 << 62, value.Bad(typed, "a time such as 2026-01-31T12:00:00Z")
+	}
+	return at.Unix(), nil
+}
+
+// claim reads what a server claims, which holds whatever its state and address.
+func (s *server) claim(gs *gameServer) (claims []claim) {
+	var err error
+	s.draft.Created, err = gs.created()
+	s.ignore("metadata.creationTimestamp", err)
+	if typed := gs.annotation(annotation.Hostname); typed != "" {
+		s.draft.Hostname, err = annotation.ParseHostname(typed)
+		s.ignore("annotation "+annotation.Hostname, err)
+	}
+	public, err := gs.publicPort()
+	if s.ignore("annotation "+annotation.Port, err); public != 0 {
+		claims = append(claims, claim{public: public})
+	}
+	extras, faults := annotation.ParseExtraPorts(gs.annotation(annotation.ExtraPorts))
+	for _, extra := range extras {
+		if slices.ContainsFunc(claims, func(c claim) bool { return c.public == extra.Public }) {
+			faults = append(faults, fmt.Errorf("%s: the server has port %d already", extra.Name, extra.Public))
+		} else if extra.Public != 0 {
+			claims = append(claims, claim{extra.Public, extra.Name})
+		}
+	}
+	s.ignore("annotation "+annotation.ExtraPorts, faults...)
+	for _, c := range claims {
+		s.draft.Ports = append(s.draft.Ports, route.Port{Public: c.public})
+	}
+	return claims
+}
+
+func (s *server) ban(gs *gameServer) {
+	for _, key := range []string{annotation.Banned, annotation.SDKBanned} {
+		if typed := gs.annotation(key); typed != "" {
+			players, faults := annotation.ParseBanned(typed)
+			s.draft.Banned = append(s.draft.Banned, players...)
+			s.ignore("annotation "+key, faults...)
+		}
+	}
+}
+
+// lead finds the numbers that the claims lead to at each target. A further port
+// that cannot be reached there leads nowhere, and keeps its public number.
+func (s *server) lead(gs *gameServer, claims []claim) {
+	for i := range s.targets {
+		t := &s.targets[i]
+		for _, c := range claims {
+			numbers := t.ports
+			if c.extra != "" {
+				var err error
+				if numbers, err = c.numbers(gs, t.atPod); i == 0 {
+					s.ignore("annotation "+annotation.ExtraPorts+": "+c.extra, err)
+				}
+			}
+			t.claimed = append(t.claimed, numbers)
+		}
+	}
+}
+
+func (c claim) numbers(gs *gameServer, atPod bool) (ports, error) {
+	all := entries(gs)
+	if len(all) == 0 {
+		target, err := annotation.ParseTarget(c.extra)
+		if err != nil {
+			return ports{}, fmt.Errorf("the server declares no ports, and %w", err)
+		}
+		return aim(target, c.public), nil
+	}
+	port, err := declaredPort(all, c.extra)
+	switch {
+	case err != nil:
+		return ports{}, err
+	case port.portless() && !atPod:
+		return ports{}, errors.New("its policy is None, but the server is reached at its node: give --address-type PodIP")
+	}
+	return port.numbers(atPod)
+}
