@@ -17,6 +17,7 @@ const maxFilters = 1024
 
 // builtIn lists the filters that every config file can name.
 var builtIn = map[string]kind{
+	"postern.filters.ticket.v1alpha1.Ticket":                   {build: newTicket, needsConfig: true},
 	"quilkin.filters.capture.v1alpha1.Capture":                 {build: newCapture, needsConfig: true},
 	"quilkin.filters.compress.v1alpha1.Compress":               {build: newCompress, needsConfig: true},
 	"quilkin.filters.concatenate.v1alpha1.Concatenate":         {build: newConcatenate, needsConfig: true},
@@ -42,6 +43,8 @@ type kind struct {
 type Registry struct {
 	log   *slog.Logger
 	kinds map[string]kind
+	// openTickets is nil until FollowKeys.
+	openTickets func(keyFile string) (Filter, error)
 	metrics
 }
 

@@ -22,6 +22,7 @@ var commands = []command{
 	proxyCommand,
 	agentCommand,
 	endpointsCommand,
+	ticketCommand,
 	qcmpCommand,
 	versionCommand,
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+
 	"github.com/postern-proxy/postern/config"
 	"github.com/postern-proxy/postern/filters"
 	"github.com/postern-proxy/postern/internal/value"
@@ -17,8 +19,10 @@ type sourceFlags struct {
 	feed                     *feedFlags
 	tokenSuffix, tokenPrefix int
 	toTokens                 numberedTokens
+	ticketKeyFile            string
 
-	file *file.Provider // set by build, if there is a config file
+	file    *file.Provider // set by build, if there is a config file
+	tickets filters.Filter // set by build, if there is a ticket key file
 }
 
 func declareSources(f *flagSet) *sourceFlags {
@@ -31,6 +35,7 @@ func declareSources(f *flagSet) *sourceFlags {
 	f.BoolVar(&s.useSDK, "agones-sdk", false, "as a sidecar, give the --to servers the state and tokens of this pod's GameServer")
 	one(f, &s.tokenSuffix, "token-suffix", "", between(1, value.MaxToken), "route by the last `N` bytes of each datagram (a TCP stream's first), and remove them")
 	one(f, &s.tokenPrefix, "token-prefix", "", between(1, value.MaxToken), "the same, for the first `N` bytes")
+	one(f, &s.ticketKeyFile, "ticket-key-file", "", text, "route by the signed ticket that ends each datagram (or starts a TCP stream), with the keys in this `FILE`")
 	s.feed = declareFeed(f)
 	s.agones = declareAgones(f)
 	return s
@@ -46,6 +51,9 @@ func (s *sourceFlags) check() error {
 	if s.tokenSuffix > 0 && s.tokenPrefix > 0 {
 		return usagef("give --token-suffix or --token-prefix, not both")
 	}
+	if s.ticketKeyFile != "" && s.tokenSuffix+s.tokenPrefix > 0 {
+		return usagef("--ticket-key-file routes by ticket: leave out --token-suffix, --token-prefix and --to-tokens")
+	}
 	return refuseDottedVariables()
 }
 
@@ -60,6 +68,12 @@ func (s *sourceFlags) build(svc *service, reload func(*filters.Chain)) (provider
 	}
 	static := file.Options{Log: svc.log, IPFamily: s.agones.options.IPFamily, Filters: filters.NewRegistry(svc.log)}
 	svc.metrics.MustRegister(static.Filters)
+	static.Filters.FollowKeys(context.Background())
+	if s.ticketKeyFile != "" {
+		if s.tickets, err = filters.Ticket(context.Background(), s.ticketKeyFile, svc.log); err != nil {
+			return nil, nil, err
+		}
+	}
 	if static.Tokens, err = s.toTokens.deal(len(s.to)); err != nil {
 		return nil, nil, err
 	}
@@ -101,6 +115,8 @@ func (s *sourceFlags) serving() *config.Config {
 func (s *sourceFlags) chain(configured []filters.Filter) *filters.Chain {
 	var first []filters.Filter
 	switch {
+	case s.tickets != nil:
+		first = []filters.Filter{s.tickets}
 	case s.tokenSuffix > 0:
 		first = filters.TokenSuffix(s.tokenSuffix)
 	case s.tokenPrefix > 0:

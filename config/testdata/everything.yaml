@@ -4,6 +4,8 @@ id: edge
 qcmp_port: 7600
 icao_code: EGLL
 filters:
+  - name: postern.filters.ticket.v1alpha1.Ticket
+    config: {keyFile: ticket.key}
   - name: quilkin.filters.capture.v1alpha1.Capture
     label: version
     config:

@@ -21,6 +21,10 @@ const (
 	NoToken
 	UnknownToken
 	TokenConflict
+	NoTicketKeys
+	UnknownTicket
+	BadTicket
+	TicketConflict
 	Filter
 	NoRoute
 	ProtocolNotOffered
@@ -52,6 +56,10 @@ var texts = [Count]struct{ label, advice string }{
 	NoToken:            {"no_token", "TokenRouter found no captured value. Put a Capture with the same metadataKey before it."},
 	UnknownToken:       {"unknown_token", "No open server holds the token. Check the quilkin.dev/tokens annotation and the server's state."},
 	TokenConflict:      {"token_conflict", "Two clusters claim the token, so it goes to neither. Make tokens unique."},
+	NoTicketKeys:       {"no_ticket_keys", "A program that embeds the proxy ran a config's Ticket filter without calling Registry.FollowKeys."},
+	UnknownTicket:      {"unknown_ticket", "The packet has no ticket for a known server. Send the 32 raw bytes, and check NAMESPACE/NAME."},
+	BadTicket:          {"bad_ticket", "None of the proxy's keys signed the ticket. Check that the matchmaker has the same key."},
+	TicketConflict:     {"ticket_conflict", "Two clusters have a server of the ticket's name, so it goes to neither. Make names unique."},
 	Filter:             {"filter", "A custom filter refused the packet."},
 	NoRoute:            {"no_route", "Nothing chose a server. Discovered servers need a routing filter, such as --token-suffix."},
 	ProtocolNotOffered: {"protocol_not_offered", "The server's chosen port lacks this protocol. Check --port-name and the port's protocol."},

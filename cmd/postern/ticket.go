@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/postern-proxy/postern/internal/keyfile"
+	"github.com/postern-proxy/postern/internal/value"
+	"github.com/postern-proxy/postern/route"
+	"github.com/postern-proxy/postern/ticket"
+)
+
+var ticketCommand = command{
+	name:    "ticket",
+	summary: "Mint a signed ticket that admits one player to one server",
+	examples: `
+  # Make a key, give it to the proxies with --ticket-key-file, and mint
+  openssl rand -base64 32 > ticket.key
+  postern ticket --ticket-key-file ticket.key --server default/arena-x7k2p --player 42 --ttl 5m`,
+	declare: func(f *flagSet) func([]string) error {
+		var t ticketFlags
+		f.group("Ticket (printed as unpadded base64url)")
+		one(f, &t.keyFile, "ticket-key-file", "", text, "sign with the first key in this `FILE`")
+		one(f, &t.server, "server", "", serverName, "the GameServer, as `NAMESPACE/NAME`")
+		one(f, &t.player, "player", "", playerNumber, "your number `N` for the player, by which a server can ban them")
+		one(f, &t.ttl, "ttl", "5m", atLeast(time.Second), "`TIME` for which the ticket opens sessions")
+		return func([]string) error {
+			for _, name := range []string{"ticket-key-file", "server", "player"} {
+				if !f.Changed(name) {
+					return usagef("--%s is required", name)
+				}
+			}
+			return t.run()
+		}
+	},
+}
+
+type ticketFlags struct {
+	keyFile string
+	server  route.ID
+	player  uint64
+	ttl     time.Duration
+}
+
+func (f *ticketFlags) run() error {
+	keys, err := readTicketKeys(f.keyFile)
+	if err != nil {
+		return err
+	}
+	t, err := keys.Mint(f.server.Namespace, f.server.Name, f.player, time.Now().Add(f.ttl))
+	if err != nil {
+		return usageError{err}
+	}
+	_, err = fmt.Println(base64.RawURLEncoding.EncodeToString(t[:]))
+	return err
+}
+
+func readTicketKeys(path string) (*ticket.Keys, error) {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	var first sync.Once
+	var secrets [][]byte
+	keep := func(keys [][]byte) { first.Do(func() { secrets = keys }) }
+	if err := keyfile.Watch(ctx, path, slog.New(slog.DiscardHandler), keep); err != nil {
+		return nil, err
+	}
+	return ticket.NewKeys(secrets...)
+}
+
+// serverName refuses what Kubernetes would, since such a ticket could never work.
+func serverName(typed string) (route.ID, error) {
+	namespace, name, _ := strings.Cut(typed, "/")
+	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return route.ID{}, value.Bad(typed, "NAMESPACE/NAME in lower case, such as default/arena-x7k2p")
+	}
+	return route.ID{Namespace: namespace, Name: name}, nil
+}
+
+func playerNumber(typed string) (uint64, error) {
+	n, err := strconv.ParseUint(typed, 10, 64)
+	if err != nil {
+		return 0, value.Bad(typed, "a whole number from 0 to 18446744073709551615")
+	}
+	return n, nil
+}

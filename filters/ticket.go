@@ -1,0 +1,86 @@
+package filters
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/route"
+	"github.com/postern-proxy/postern/ticket"
+)
+
+// ticketRouter cuts a signed ticket off the end of a packet, and sends the rest
+// to the ticket's server. Expiry and bans are for admission to judge, which knows
+// whether the ticket has a session.
+type ticketRouter struct {
+	readOnly
+	keys atomic.Pointer[ticket.Keys] // nil in a config that is only checked
+}
+
+func (*ticketRouter) Traits() Traits {
+	return Traits{Name: "Ticket", Role: Router, Needs: ticket.Size, Grows: -ticket.Size, PerSession: true}
+}
+
+// TokenPlace tells the kernel path where the ticket is.
+func (*ticketRouter) TokenPlace() (size int, atEnd, removed bool) { return ticket.Size, true, true }
+
+func (r *ticketRouter) Read(p *Packet) error {
+	payload := p.Bytes()
+	if len(payload) < ticket.Size {
+		return drop.UnknownTicket
+	}
+	server, by, err := r.judge(p, payload[len(payload)-ticket.Size:])
+	if err != nil {
+		return err
+	}
+	p.Admit(server, by)
+	p.Trim(0, ticket.Size)
+	return nil
+}
+
+func (r *ticketRouter) judge(p *Packet, secret []byte) (server *route.Endpoint, by route.Credential, err error) {
+	if p.Admitted != nil {
+		if server, by = p.Admitted(secret); server != nil && by.Ticket {
+			return server, by, nil
+		}
+	}
+	t := ticket.Ticket(secret)
+	if server, err = r.serverOf(t, p.Routes); err != nil {
+		return nil, by, err
+	}
+	return server, route.Credential{Secret: secret, Ticket: true, Player: t.Player(), Expired: !time.Now().Before(t.Expires())}, nil
+}
+
+// serverOf verifies a ticket. If clusters share the name, it picks the one server
+// that takes new sessions; failing that, one on which the ticket may have an old one.
+func (r *ticketRouter) serverOf(t ticket.Ticket, routes *route.Table) (best *route.Endpoint, err error) {
+	keys, named := r.keys.Load(), routes.ByHandle(t.Handle())
+	switch {
+	case keys == nil:
+		return nil, drop.NoTicketKeys
+	case len(named) == 0:
+		return nil, drop.UnknownTicket
+	}
+	var judged route.ID // a run of namesakes costs one MAC
+	var valid bool
+	for i, server := range named {
+		if i == 0 || server.Name != judged.Name || server.Namespace != judged.Namespace {
+			judged, valid = server.ID, keys.Verify(t, server.Namespace, server.Name)
+		}
+		switch {
+		case !valid:
+		case best == nil, best.State == route.Closed:
+			best = server
+		case takesTickets(server) && takesTickets(best):
+			return nil, drop.TicketConflict
+		case takesTickets(server):
+			best = server
+		}
+	}
+	if best == nil {
+		return nil, drop.BadTicket
+	}
+	return best, nil
+}
+
+func takesTickets(e *route.Endpoint) bool { return e.State == route.Open || e.State == route.Standby }

@@ -1,0 +1,107 @@
+package ticket
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/postern-proxy/postern/internal/handle"
+)
+
+const (
+	// domain sets these MACs apart from any other use of a key. It is short so that
+	// most messages fit in few SHA-256 blocks.
+	domain     = "postern-t1"
+	minKeySize = 32
+)
+
+// Keys is a list of secret keys: the first signs, and all verify. It is safe for
+// concurrent use.
+type Keys struct{ keys []*key }
+
+// NewKeys takes raw keys of at least 32 bytes: a key file's lines, decoded from base64.
+func NewKeys(secrets ...[]byte) (*Keys, error) {
+	if len(secrets) == 0 {
+		return nil, errors.New("ticket: no key")
+	}
+	k := &Keys{}
+	for i, secret := range secrets {
+		if len(secret) < minKeySize {
+			return nil, fmt.Errorf("ticket: key %d has %d bytes: want at least %d", i+1, len(secret), minKeySize)
+		}
+		k.keys = append(k.keys, newKey(bytes.Clone(secret)))
+	}
+	return k, nil
+}
+
+// Mint returns a ticket to the GameServer with that namespace and name. The
+// expiry is rounded down to a second.
+func (k *Keys) Mint(namespace, name string, player uint64, expires time.Time) (t Ticket, err error) {
+	switch {
+	case namespace == "" || name == "" || strings.Contains(namespace+name, "/"):
+		return t, fmt.Errorf("ticket: %q is not a server's NAMESPACE/NAME", namespace+"/"+name)
+	case expires.Unix() < 0 || expires.Unix() > math.MaxUint32:
+		return t, fmt.Errorf("ticket: the expiry %s is not between 1970 and 2106", expires.UTC().Format(time.RFC3339))
+	}
+	signing, short := k.keys[0], handle.Of(namespace, name)
+	t[keyIDAt] = signing.id
+	copy(t[handleAt:], short[:])
+	binary.BigEndian.PutUint64(t[playerAt:], player)
+	binary.BigEndian.PutUint32(t[expiresAt:], uint32(expires.Unix()))
+	return signing.sign(t, namespace, name), nil
+}
+
+// Verify reports whether one of the keys minted t for that server. It does not
+// look at the clock, since an expired ticket still keeps its session: see
+// [Ticket.Expires]. It allocates nothing.
+func (k *Keys) Verify(t Ticket, namespace, name string) bool {
+	for _, key := range k.keys {
+		if key.id == t[keyIDAt] { // two keys may share an ID
+			if signed := key.sign(t, namespace, name); hmac.Equal(signed[macAt:], t[macAt:]) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+type key struct {
+	id      byte // derived from the secret, so that no one has to number keys
+	signers sync.Pool
+}
+
+// signer is reused, because an HMAC is costly to set up and its input escapes.
+type signer struct {
+	mac hash.Hash
+	buf []byte
+}
+
+func newKey(secret []byte) *key {
+	mac := hmac.New(sha256.New, secret)
+	mac.Write([]byte(domain))
+	return &key{
+		id:      mac.Sum(nil)[0],
+		signers: sync.Pool{New: func() any { return &signer{mac: hmac.New(sha256.New, secret)} }},
+	}
+}
+
+// sign returns t with the MAC that it should have.
+func (k *key) sign(t Ticket, namespace, name string) Ticket {
+	s := k.signers.Get().(*signer)
+	defer k.signers.Put(s)
+	s.buf = append(append(s.buf[:0], domain...), t[:macAt]...)
+	s.buf = append(append(append(s.buf, namespace...), '/'), name...)
+	s.mac.Reset()
+	s.mac.Write(s.buf)
+	s.buf = s.mac.Sum(s.buf[:0])
+	copy(t[macAt:], s.buf)
+	return t
+}
