@@ -33,14 +33,7 @@ func Parse(name string, data []byte, registry *filters.Registry) (*Config, error
 		registry = filters.NewRegistry(nil)
 	}
 	file := document.Parse(name, data)
-	var c *Config
-	for i, root := range file.Documents {
-		if i > 0 {
-			root.Errorf("a second document: want one config in a file")
-			break
-		}
-		c = read(root, registry)
-	}
+	c := readOne(file.Documents, registry)
 	if c == nil && file.Err() == nil {
 		// A file that is being rewritten is empty too, and must not lift the filters.
 		file.Errorf("the file is empty: for a config with no settings, write {}")
@@ -52,6 +45,20 @@ func Parse(name string, data []byte, registry *filters.Registry) (*Config, error
 		c.Warnings = append(c.Warnings, warning.String())
 	}
 	return c, nil
+}
+
+// Check reports to their file what Parse would find in some documents, with the
+// built-in filters. It serves postern validate; other programs use Parse.
+func Check(documents []document.Node) { readOne(documents, filters.NewRegistry(nil)) }
+
+func readOne(documents []document.Node, registry *filters.Registry) *Config {
+	if len(documents) == 0 {
+		return nil
+	}
+	if len(documents) > 1 {
+		documents[1].Errorf("a second document: want one config in a file")
+	}
+	return read(documents[0], registry)
 }
 
 // SameFilters reports whether two files list the same filters with the same

@@ -23,6 +23,7 @@ var commands = []command{
 	agentCommand,
 	endpointsCommand,
 	ticketCommand,
+	validateCommand,
 	qcmpCommand,
 	versionCommand,
 }

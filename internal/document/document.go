@@ -37,6 +37,9 @@ type File struct {
 	Documents []Node
 
 	name     string
+	data     []byte
+	lines    [][]byte // of data, once they are needed
+	survey   survey
 	problems Problems
 	seen     map[Problem]bool
 	reported map[Severity]int
@@ -45,26 +48,35 @@ type File struct {
 // Parse reads UTF-8, or UTF-16 with a byte order mark. It stops at a syntax
 // error or a limit, and keeps the documents before that.
 func Parse(name string, data []byte) *File {
-	f := &File{name: name, seen: map[Problem]bool{}, reported: map[Severity]int{}}
+	f := &File{name: name, data: data, survey: survey{anchors: map[*yaml.Node]extent{}},
+		seen: map[Problem]bool{}, reported: map[Severity]int{}}
 	if len(data) > MaxSize {
 		f.Errorf("larger than the limit of %d bytes", MaxSize)
 		return f
 	}
-	decoder, survey := yaml.NewDecoder(bytes.NewReader(data)), survey{anchors: map[*yaml.Node]extent{}}
-	for {
+	f.Documents, _ = f.parse(data, origin{})
+	return f
+}
+
+func (f *File) parse(data []byte, from origin) (documents []Node, complete bool) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var doc yaml.Node
-		if err := decoder.Decode(&doc); err != nil {
-			if !errors.Is(err, io.EOF) {
-				f.report(syntaxProblem(err))
-			}
-			return f
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+			return documents, true
+		} else if err != nil {
+			p := syntaxProblem(err)
+			p.Line, p.Column = from.place(p.Line, p.Column)
+			p.Path, p.Message = from.path.String(), p.Message+syntaxHint(data, from)
+			f.report(p)
+			return documents, false
 		}
-		root := Node{file: f}.child(doc.Content[0], nil)
-		if _, ok := survey.measure(root, doc.Content[0], 0); !ok {
-			return f
+		from.move(&doc)
+		root := Node{file: f}.child(doc.Content[0], from.path)
+		if _, ok := f.survey.measure(root, doc.Content[0], 0); !ok {
+			return documents, false
 		}
 		if root.Present() {
-			f.Documents = append(f.Documents, root)
+			documents = append(documents, root)
 		}
 	}
 }

@@ -55,6 +55,9 @@ func (n Node) Kind() Kind {
 // Present reports whether there is a value, other than null.
 func (n Node) Present() bool { return n.Kind() != Absent }
 
+// Bare reports whether there is a value with no quotes, tag or block sign.
+func (n Node) Bare() bool { return n.value != nil && n.value.Style == 0 }
+
 // Line returns the line on which the value starts.
 func (n Node) Line() int { return n.at.Line }
 
@@ -69,8 +72,11 @@ func (n Node) Secret() Node {
 
 // Report records a problem at n.
 func (n Node) Report(severity Severity, format string, args ...any) {
-	n.file.report(Problem{Line: n.at.Line, Column: n.at.Column, Severity: severity,
-		Path: n.Path(), Message: fmt.Sprintf(format, args...)})
+	message := fmt.Sprintf(format, args...)
+	if severity == Error {
+		message += valueHint(n.value)
+	}
+	n.file.report(Problem{Line: n.at.Line, Column: n.at.Column, Severity: severity, Path: n.Path(), Message: message})
 }
 
 // Errorf records an error at n.
@@ -89,6 +95,7 @@ func (n Node) Want(what string) {
 	switch kind := n.Kind(); {
 	case kind == Absent:
 		n.Errorf("the value is missing: want %s", what)
+	case n.Unfilled():
 	case kind == List:
 		n.Errorf("a list is not valid: want %s", what)
 	case kind == Mapping:

@@ -61,7 +61,7 @@ func checkKeys(n Node) {
 		key := n.child(raw, &step{parent: n.path, key: follow(raw)})
 		switch line, repeated := lines[key.value.Value]; {
 		case key.value.Kind != yaml.ScalarNode:
-			n.child(raw, n.path).Errorf("a key must be text; is this a template that was not filled in?")
+			n.child(raw, n.path).Errorf("a key must be text; " + templateHint)
 		case repeated:
 			key.Errorf("the key is repeated: it is also on line %d", line)
 		case isMerge(raw):

@@ -11,8 +11,6 @@ import (
 	"github.com/postern-proxy/postern/internal/value"
 )
 
-const targetPortAnnotation = "postern.dev/target-port"
-
 // ports are the numbers to send to. Zero means that a protocol is not offered.
 type ports struct{ udp, tcp uint16 }
 
@@ -136,15 +134,15 @@ func declaredPort(all []entry, name string) (port, error) {
 
 func (r *rules) undeclaredPort(gs *gameServer) (_ port, err error) {
 	target := r.defaultPort
-	if typed := gs.annotation(targetPortAnnotation); typed != "" {
+	if typed := gs.annotation(annotation.TargetPort); typed != "" {
 		if target, err = annotation.ParseTarget(typed); err != nil {
-			return port{}, fmt.Errorf("annotation %s: %w", targetPortAnnotation, err)
+			return port{}, fmt.Errorf("annotation %s: %w", annotation.TargetPort, err)
 		}
 	}
 	public, _ := gs.publicPort() // a bad one is reported with the claims
 	switch {
 	case target == annotation.Target{}:
-		return port{}, errors.New("no ports: set the annotation " + targetPortAnnotation + " or --default-port")
+		return port{}, errors.New("no ports: set the annotation " + annotation.TargetPort + " or --default-port")
 	case target.Number == 0 && public == 0:
 		return port{}, errors.New("the target port is public, but the annotation " + annotation.Port + " gives none: set it, or run the agent with --assign-ports")
 	}

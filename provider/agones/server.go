@@ -7,14 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/postern-proxy/postern/internal/value"
+	"github.com/postern-proxy/postern/internal/annotation"
 	"github.com/postern-proxy/postern/route"
 )
 
-const (
-	tokensAnnotation = "quilkin.dev/tokens"
-	podIP            = "PodIP"
-)
+const podIP = "PodIP"
 
 // server is all that is kept of a GameServer.
 type server struct {
@@ -65,7 +62,7 @@ func (r *rules) identify(gs *gameServer) *server {
 	meta := &gs.Metadata
 	s := &server{draft: route.Endpoint{ID: r.id(gs), UID: meta.UID}}
 	s.draft.State, s.draft.Skipped = r.state(gs)
-	tokens, report := parseTokens(string(meta.Annotations[tokensAnnotation]))
+	tokens, report := parseTokens(string(meta.Annotations[annotation.Tokens]))
 	if s.draft.Tokens = tokens; report != "" {
 		s.ignored = append(s.ignored, report)
 	}
@@ -92,21 +89,13 @@ func (r *rules) state(gs *gameServer) (state route.State, whyNotOpen string) {
 }
 
 // parseTokens returns the good tokens, and the place of the first bad one.
-func parseTokens(annotation string) (tokens []string, report string) {
-	items, bad := strings.Split(annotation, ","), 0
-	for i, typed := range items {
-		if strings.TrimSpace(typed) == "" {
-			continue
-		}
-		token, err := value.Token(typed)
-		if err == nil {
-			tokens = append(slices.Grow(tokens, len(items)-i), token)
-		} else if bad++; bad == 1 {
-			report = fmt.Sprintf("annotation %s, item %d: %v", tokensAnnotation, i+1, err)
-		}
+func parseTokens(typed string) (tokens []string, report string) {
+	tokens, faults := annotation.ParseTokens(typed)
+	if len(faults) > 0 {
+		report = fmt.Sprintf("annotation %s, %v", annotation.Tokens, faults[0])
 	}
-	if bad > 1 {
-		report += fmt.Sprintf(" (and %d more)", bad-1)
+	if len(faults) > 1 {
+		report += fmt.Sprintf(" (and %d more)", len(faults)-1)
 	}
 	return tokens, report
 }

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/postern-proxy/postern/internal/document"
+	"github.com/postern-proxy/postern/internal/validate"
+)
+
+var validateCommand = command{
+	name:    "validate",
+	args:    "FILE...",
+	summary: "Check config files and Agones manifests, without a cluster",
+	examples: `
+  postern validate postern.yaml fleet.yaml
+  helm template ./my-game | postern validate -o json -`,
+	declare: func(f *flagSet) func([]string) error {
+		var output string
+		var cluster validate.Cluster
+		f.group("Output")
+		one(f, &output, "output,o", "text", oneOf("text", "json"), "the `FORMAT`: text or json")
+		f.group("Your Agones")
+		one(f, &cluster.Gates, "feature-gates", "", validate.ParseGates, "its feature `GATES`, such as PlayerTracking=true, where they are not the defaults")
+		f.BoolVar(&cluster.Autopilot, "autopilot", false, "it runs on GKE Autopilot, which refuses more")
+		return func(paths []string) error {
+			if len(paths) == 0 {
+				return usagef("name a file to check, or - for standard input")
+			}
+			return validateFiles(paths, cluster, output == "json")
+		}
+	},
+}
+
+// verdict is what -o json prints.
+type verdict struct {
+	Valid    bool              `json:"valid"`
+	Problems document.Problems `json:"problems"`
+}
+
+func validateFiles(paths []string, cluster validate.Cluster, asJSON bool) error {
+	all, failed := document.Problems{}, 0
+	for i, path := range paths {
+		if slices.Contains(paths[:i], path) {
+			continue
+		}
+		name, problems := validateFile(path, cluster)
+		before := failed
+		for _, p := range problems {
+			if p.Severity == document.Error {
+				failed++
+			}
+			if p.File = harmless(name); !asJSON {
+				fmt.Println(p)
+			}
+		}
+		if all = append(all, problems...); failed == before && !asJSON {
+			fmt.Printf("%s: ok\n", harmless(name))
+		}
+	}
+	if asJSON {
+		out := json.NewEncoder(os.Stdout)
+		out.SetIndent("", "  ")
+		out.SetEscapeHTML(false)
+		if err := out.Encode(verdict{failed == 0, all}); err != nil {
+			return err
+		}
+	}
+	switch failed {
+	case 0:
+		return nil
+	case 1:
+		return errors.New("found 1 error")
+	}
+	return fmt.Errorf("found %d errors", failed)
+}
+
+func validateFile(path string, cluster validate.Cluster) (name string, problems document.Problems) {
+	if name = path; path == "-" {
+		name = "<stdin>"
+	}
+	data, err := readInput(path)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failure.Err // the problem names the file
+	}
+	if err != nil {
+		return name, document.Problems{{File: name, Line: 1, Column: 1, Severity: document.Error, Message: "cannot be read: " + err.Error()}}
+	}
+	return name, validate.File(name, data, cluster)
+}
+
+// readInput stops one byte past the limit, which the parser then refuses.
+func readInput(path string) (data []byte, err error) {
+	file := os.Stdin
+	if path != "-" {
+		if file, err = os.Open(path); err != nil {
+			return nil, err
+		}
+		defer file.Close()
+	}
+	return io.ReadAll(io.LimitReader(file, document.MaxSize+1))
+}

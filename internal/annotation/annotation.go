@@ -1,0 +1,52 @@
+// Package annotation names and parses the annotations that Postern reads on a
+// GameServer, so that the proxy and postern validate agree on them.
+package annotation
+
+import (
+	"math"
+
+	"github.com/postern-proxy/postern/internal/value"
+)
+
+// Prefix starts the keys that are Postern's own.
+const Prefix = "postern.dev/"
+
+// The keys that say how a server is reached.
+const (
+	Tokens     = "quilkin.dev/tokens"
+	TargetPort = Prefix + "target-port"
+)
+
+// Checks has, for every key, what lists the faults of a value that is not blank.
+// No fault quotes a secret.
+var Checks = map[string]func(typed string) []error{
+	Tokens:     faultsOf(ParseTokens),
+	TargetPort: faultOf(ParseTarget),
+	Port:       faultOf(value.Port),
+	ExtraPorts: faultsOf(ParseExtraPorts),
+	Hostname:   faultOf(ParseHostname),
+	Banned:     faultsOf(ParseBanned),
+	SDKBanned:  faultsOf(ParseBanned),
+	Address:    func(string) []error { return nil }, // written for the game, and never read
+}
+
+func faultOf[T any](parse func(string) (T, error)) func(string) []error {
+	return func(typed string) []error {
+		if _, err := parse(typed); err != nil {
+			return []error{err}
+		}
+		return nil
+	}
+}
+
+func faultsOf[T any](parse func(string) ([]T, []error)) func(string) []error {
+	return func(typed string) []error {
+		_, faults := parse(typed)
+		return faults
+	}
+}
+
+// ParseTokens reads a list of tokens, which only the size of an annotation bounds.
+func ParseTokens(typed string) ([]string, []error) {
+	return parseList(typed, math.MaxInt, func(item string, _ int) (string, error) { return value.Token(item) })
+}

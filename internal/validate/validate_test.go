@@ -1,0 +1,196 @@
+package validate
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/postern-proxy/postern/internal/document"
+)
+
+const (
+	pod     = "template: {spec: {containers: [{name: game}]}}"
+	twoPods = "template: {spec: {containers: [{name: game}, {name: log}]}}"
+	secret1 = "c2VjcmV0"
+)
+
+// manifestOf wraps a GameServer's spec and metadata, in flow style, in an object of a kind.
+func manifestOf(kind, spec, meta string) string {
+	if !strings.Contains(spec, "template:") {
+		spec = strings.TrimSuffix(pod+", "+spec, ", ")
+	}
+	head := "apiVersion: agones.dev/v1\nkind: " + kind + "\n"
+	if kind == gameServer {
+		return fmt.Sprintf("%smetadata: {name: a, %s}\nspec: {%s}\n", head, meta, spec)
+	}
+	return fmt.Sprintf("%smetadata: {name: a}\nspec:\n  replicas: 1\n  template: {metadata: {%s}, spec: {%s}}\n", head, meta, spec)
+}
+
+func server(spec string) string    { return manifestOf(gameServer, spec, "") }
+func annotated(text string) string { return manifestOf(gameServer, "", "annotations: {"+text+"}") }
+func onePort(port string) string   { return server("ports: [{" + port + "}]") }
+func fleetWith(line string) string { return manifestOf(fleet, "", "") + "  " + line }
+
+// expect requires one problem for each text. A text that names no severity stands for an error.
+func expect(t *testing.T, cluster Cluster, file string, want ...string) {
+	t.Helper()
+	got := File("f", []byte(file), cluster)
+	ok := len(got) == len(want) && !strings.Contains(got.Error(), secret1)
+	for i := 0; ok && i < len(want); i++ {
+		ok = strings.Contains(got[i].String(), want[i]) &&
+			(got[i].Severity == document.Error || strings.Contains(want[i], string(got[i].Severity)+": "))
+	}
+	if !ok {
+		t.Errorf("%.600s\ngot:\n%v\nwant: %q", file, got, want)
+	}
+}
+
+func TestEveryBoundedIntegerGetsTheSameWords(t *testing.T) {
+	for spec, allowed := range map[string]string{
+		"sdkServer: {grpcPort: %s}":         "1 to 65535",
+		"sdkServer: {httpPort: %s}":         "1 to 65535",
+		"ports: [{containerPort: %s}]":      "1 to 65535",
+		"health: {failureThreshold: %s}":    "1 to 2147483647",
+		"health: {periodSeconds: %s}":       "0 to 2147483647",
+		"health: {initialDelaySeconds: %s}": "0 to 2147483647",
+		"lists: {a: {capacity: %s}}":        "0 to 1000",
+		"immutableReplicas: %s":             "1 to 1",
+	} {
+		for _, typed := range []string{"2147483648", "33332229357", strings.Repeat("9", 40), strings.Repeat("9", 400), "-1", "7777.5", ".inf", ".nan"} {
+			want := fmt.Sprintf("%.200q is not valid: want a whole number from %s", typed, allowed)
+			expect(t, Cluster{}, manifestOf(fleet, fmt.Sprintf(spec, typed), ""), want)
+		}
+	}
+}
+
+var configMap = "apiVersion: v1\nkind: ConfigMap\nmetadata: {labels: {quilkin.dev/configmap: 'true'}}\ndata:\n"
+
+// cases holds a file, and then its problems.
+var cases = [][]string{
+	// Values, as a cluster reads them.
+	{server("ports: null, sdkServer: {grpcPort: 1e3, httpPort: 9357.0, logLevel: ''}, health: {disabled: yes, failureThreshold: 0}")},
+	{manifestOf(fleet, "sdkServer: {grpcPort: 0, httpPort: null}, container: '', ports: [{containerPort: 0x10, hostPort: 0}]", "")},
+	{manifestOf(gameServerSet, "sdkServer: {grpcPort: 0}, scheduling: ''", ""), `grpcPort: "0" is not valid`, `scheduling: "" is not valid`},
+	{server(`sdkServer: {grpcPort: "9357"}`), "1 to 65535, without quotes"},
+	{onePort("containerPort: 07777"), "warning: spec.ports[0].containerPort: \"07777\" is read as octal, which makes it 4095"},
+	{onePort("containerPort: 1, name: no, protocol: udp"), "put it in quotes", `(did you mean "UDP"?)`},
+	{server("health: {periodSeconds: -1}"), "warning: spec.health.periodSeconds: Agones replaces"},
+	{server("health: {disabled: true, periodSeconds: -1}"), "0 to 2147483647"},
+	{server("lists: {a: {values: [x, z, x]}}"), `values[2]: "x" is repeated`},
+	{server("lists: {a: {values: [" + numbered("v%d", 1001) + "]}}"), "1001 entries are too many"},
+	{server("counters: {" + numbered("c%d: {}", 1001) + "}"), "1001 entries are too many"},
+	// One mistake, one message.
+	{onePort("containerport: 1"), `did you mean "containerPort"?`},
+	{onePort("portpolicy: Static, containerPort: 1, hostPort: 1"), `did you mean "portPolicy"?`},
+	{server("template: {spec: {contianers: []}}"), `did you mean "containers"?`},
+	{server("template: 1, ports: [1]"), "template: \"1\" is not valid: want a mapping", "want a mapping"},
+	{server("ports: [&p {containerPort: 99999}, *p]"), "ports[0].containerPort"},
+	{"apiVersion: agones.dev/v1\nkind: Fleet", "metadata: a value is required", "spec: a value is required"},
+	// Admission.
+	{server("container: Not_Used")},
+	{server(twoPods), `spec.container: the value is missing: want the name of a container: "game", "log"`},
+	{server(twoPods + ", container: game, ports: [{container: x, containerPort: 1}]"), `ports[0].container: "x"`},
+	{server("template: {spec: {containers: []}}"), "a container is required"},
+	{onePort("name: a"), "containerPort: the value is missing"},
+	{onePort("portPolicy: Passthrough, containerPort: 1, hostPort: 1"), "containerPort: \"1\"", "hostPort: \"1\""},
+	{onePort("containerPort: 1, hostPort: 1"), "want none with the portPolicy Dynamic"},
+	{onePort("containerPort: 1, hostPort: 1") + "status: {state: Ready}", "note: spec.ports[0].hostPort"},
+	{server("players: {}"), "PlayerTracking"},
+	{strings.Replace(server(""), "name: a", "name: "+strings.Repeat("a", 64), 1), "metadata.name"},
+	{server("template: {spec: {containers: [{name: a, resources: {limits: {cpu: 1, a: -1, b: 1e999999999}, requests: {cpu: 1001m}}}]}}"),
+		"limits.a", "limits.b", "at most its limit, 1"},
+	{manifestOf(fleet, "", "labels: {a: b c, /: d}"), `labels.a: "b c"`, `"/" is not valid`},
+	{annotated("a: " + strings.Repeat("x", 256<<10)), "262145 bytes are too many"},
+	{manifestOf(gameServer, twoPods+", ports: [{name: a}]", "annotations: {agones.dev/dev-address: here}"), "an IP address", "portPolicy", "hostPort"},
+	{fleetWith("strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 100%}}"), "maxSurge", "maxUnavailable"},
+	{fleetWith("strategy: {rollingUpdate: {maxSurge: 200, maxUnavailable: 99%}}")},
+	{fleetWith("strategy: {type: Recreate, rollingUpdate: {maxSurge: 0, maxUnavailable: 100%}}")},
+	// What Agones accepts but cannot run.
+	{onePort("portPolicy: None, protocol: TCPUDP"), "warning: spec.ports[0].containerPort", "warning: spec.ports[0].protocol"},
+	{onePort("portPolicy: Static, containerPort: 1"), "warning: spec.ports[0].hostPort"},
+	{onePort("containerPort: 8080, protocol: TCP"), "warning: spec.ports[0].containerPort"},
+	{server("sdkServer: {grpcPort: 9358}"), "warning: spec.sdkServer.grpcPort"},
+	{server("ports: [" + numbered("{portPolicy: Static, hostPort: 1, containerPort: 1%d}", 2) + "]"), "warning: spec.ports[1].hostPort"},
+	{server("template: {spec: {hostNetwork: true, containers: [{name: a}]}}, ports: [{containerPort: 1}, {portPolicy: Static, containerPort: 2, hostPort: 3}]"),
+		"warning: spec.ports[0].portPolicy", "warning: spec.ports[1].hostPort"},
+	// Our annotations.
+	{annotated("quilkin.dev/tokens: '" + secret1 + ", YWJj', postern.dev/target-port: 7777/udp")},
+	{annotated("quilkin.dev/tokens: '" + secret1 + "!,YWJj,x', postern.dev/target-port: '99999'"), "item 1", "item 3", "1 to 65535"},
+	{annotated("quilkin.dev/tokens: YWJj," + secret1 + "=="), "needs quotes"},
+	{annotated("quilkin.dev/token: " + secret1), `warning: metadata.annotations["quilkin.dev/token"]: ignored: did you mean`},
+	{manifestOf(gameServer, "", "annotations: quilkin.dev/tokens="+secret1), "want a mapping"},
+	{manifestOf(gameServer, "", "labels: {quilkin.dev/tokens: "+secret1+"==}"), "warning: metadata.labels", "the value is not valid"},
+	{strings.Replace(fleetWith(""), "name: a", "name: a, annotations: {quilkin.dev/tokens: YWJj}", 1), "warning: metadata.annotations"},
+	{annotated("quilkin.dev/tokens:" + secret1), "a colon and a space"},
+	{annotated("postern.dev/port: 20001"), `"20001" is not valid: want text, so put it in quotes`},
+	{annotated("postern.dev/port: '0', postern.dev/hostname: a..b, postern.dev/banned: '1,x', postern.dev/extra-ports: a=0, postern.dev/colour: x"),
+		"1 to 65535", "a host name", "item 2", "item 1", "warning: "},
+	{strings.Replace(manifestOf(fleet, "", "annotations: {postern.dev/port: '20001'}"), "replicas: 1", "replicas: 2", 1), "warning: spec.template.metadata"},
+	// Kinds of document.
+	{"", "the file is empty"},
+	{secret1, "want a config or a Kubernetes object"},
+	{"qcmp_port: 33332229357", "f:1:12: qcmp_port: \"33332229357\" is not valid: want a whole number from 1 to 65535"},
+	{"id: a\n---\nid: b", "a second document"},
+	{"qcmp_port: 0\n---\n" + server(""), "warning: checked as a config", "qcmp_port"},
+	{"{apiVersion: fleet.example/v1, kind: Fleet}\n---\n{apiVersion: v1, kind: Service}", "note: kind", "note: kind"},
+	{strings.Replace(server("scheduling: x"), "v1\nkind: GameServer", "v2\nkind: Gameserver", 1), "want agones.dev/v1", `did you mean "GameServer"`, "scheduling"},
+	{"{apiVersion: v1, kind: List, items: [{apiVersion: agones.dev/v1, kind: Pod}, {apiVersion: v1}]}", "items[0].kind", "items[1].kind"},
+	{configMap + "  quilkin.yaml: |\n\n    id: a\n    qcmp_port: 0\n", `f:8:16: data["quilkin.yaml"].qcmp_port: "0"`},
+	{configMap + "  quilkin.yaml: 'qcmp_port: 0'", `f:5:17: data["quilkin.yaml"].qcmp_port`},
+	{configMap + "  quilkin.yaml: |\n    a: b: c\n", `f:6:5: data["quilkin.yaml"]: not valid YAML`},
+	{configMap + "  quilkin.yaml: ''", "the config is empty"},
+	{configMap + "  quilkin.yml: '{}'", "warning: metadata.labels"},
+	// Templates.
+	{onePort("containerPort: {{ .Values.port }}"), "template that was not filled in"},
+	{"apiVersion: agones.dev/v1\nkind: Fleet\nmetadata: {name: a}\nspec: {{ .Values.spec }}", "template that was not filled in"},
+	{fleetWith("scheduling: ${HOW}"), "template that was not filled in"},
+	{"a: 1\n{{- if .Values.b }}\nb: 1\n{{- end }}", "see line 2: is this a template"},
+}
+
+func numbered(format string, count int) string {
+	items := make([]string, count)
+	for i := range items {
+		items[i] = fmt.Sprintf(format, i)
+	}
+	return strings.Join(items, ", ")
+}
+
+func TestProblems(t *testing.T) {
+	for _, c := range cases {
+		expect(t, Cluster{}, c[0], c[1:]...)
+	}
+}
+
+func TestOtherInstallations(t *testing.T) {
+	gates, err := ParseGates("PlayerTracking=true&CountsAndLists=false&PortPolicyNone=false&Example=true")
+	if err != nil {
+		t.Fatal(err)
+	}
+	expect(t, Cluster{Gates: gates}, manifestOf(fleet, "players: {}, counters: {}, lists: {}, ports: [{portPolicy: None, containerPort: 1}]", "")+"  priorities: []",
+		"counters", "lists", "portPolicy", "priorities")
+	expect(t, Cluster{Autopilot: true}, server("scheduling: Distributed, ports: [{portPolicy: Static, range: x, containerPort: 1, hostPort: 1}]"),
+		"scheduling", "portPolicy", "range")
+	for _, typed := range []string{"PlayerTracking", "playertracking=true"} {
+		if _, err := ParseGates(typed); err == nil {
+			t.Errorf("%q was taken", typed)
+		}
+	}
+}
+
+func FuzzFile(f *testing.F) {
+	for _, c := range cases {
+		if len(c[0]) < 1000 {
+			f.Add([]byte(c[0]))
+		}
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		seen := map[document.Problem]bool{}
+		for _, p := range File("f", data, Cluster{Autopilot: true}) {
+			if _, err := json.Marshal(p); err != nil || seen[p] || p.Line < 1 || p.Column < 1 || p.Message == "" || strings.ContainsAny(p.String(), "\n\x1b") {
+				t.Errorf("repeated or malformed: %q", p)
+			}
+			seen[p] = true
+		}
+	})
+}
