@@ -83,7 +83,7 @@ var cases = [][]string{
 	// One mistake, one message.
 	{onePort("containerport: 1"), `did you mean "containerPort"?`},
 	{onePort("portpolicy: Static, containerPort: 1, hostPort: 1"), `did you mean "portPolicy"?`},
-	{server("template: {spec: {contianers: []}}"), `did you mean "containers"?`},
+	{server("template: {spec: {container: []}}"), `did you mean "containers"?`},
 	{server("template: 1, ports: [1]"), "template: \"1\" is not valid: want a mapping", "want a mapping"},
 	{server("ports: [&p {containerPort: 99999}, *p]"), "ports[0].containerPort"},
 	{"apiVersion: agones.dev/v1\nkind: Fleet", "metadata: a value is required", "spec: a value is required"},
