@@ -2,7 +2,12 @@ package filters
 
 import (
 	"fmt"
+	"log/slog"
+	runtimedebug "runtime/debug"
 	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/postern-proxy/postern/internal/drop"
 )
@@ -45,7 +50,8 @@ func NewChain(filters ...Filter) *Chain {
 func (c *Chain) Opening() (int, error) { return c.opening, c.noStreams }
 
 // Read runs the chain on a packet from a player.
-func (c *Chain) Read(p *Packet) error {
+func (c *Chain) Read(p *Packet) (err error) {
+	defer contain(&err)
 	if p.Stream && c.noStreams != nil {
 		return drop.NoStreams
 	}
@@ -58,13 +64,27 @@ func (c *Chain) Read(p *Packet) error {
 }
 
 // Write runs the chain on a packet from a server.
-func (c *Chain) Write(p *Packet) error {
+func (c *Chain) Write(p *Packet) (err error) {
+	defer contain(&err)
 	for _, f := range c.stepsFor(p).write {
 		if err := f.Write(p); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// panics spaces out the reports, whose stacks are costly.
+var panics = rate.Sometimes{Interval: time.Second}
+
+// contain makes a filter's panic cost one packet.
+func contain(err *error) {
+	if cause := recover(); cause != nil {
+		*err = drop.FilterPanic
+		panics.Do(func() {
+			slog.Error("a filter panicked", "cause", fmt.Sprint(cause), "stack", string(runtimedebug.Stack()))
+		})
+	}
 }
 
 func (c *Chain) stepsFor(p *Packet) *steps {

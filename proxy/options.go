@@ -7,9 +7,12 @@ import (
 	"log/slog"
 	"net/netip"
 	"runtime"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/proxy/internal/session"
 	"github.com/postern-proxy/postern/route"
 )
 
@@ -26,6 +29,23 @@ const (
 	// Portable uses package net. It is the default elsewhere.
 	Portable Datapath = "portable"
 )
+
+// PortRange is the ports from Low to High. The zero value is none.
+type PortRange struct{ Low, High uint16 }
+
+func (r PortRange) has(port uint16) bool { return port != 0 && r.Low <= port && port <= r.High }
+
+// ProxyProtocol says which datagrams get a PROXY protocol header, version 2,
+// that tells the server who the player is. The zero value is none.
+type ProxyProtocol string
+
+// A TCP stream gets one header with either.
+const (
+	FirstDatagram ProxyProtocol = "first"
+	EveryDatagram ProxyProtocol = "every"
+)
+
+var announcements = map[ProxyProtocol]session.Announce{FirstDatagram: session.First, EveryDatagram: session.Every}
 
 // Options configure a Proxy. Only Routes is required.
 type Options struct {
@@ -44,6 +64,17 @@ type Options struct {
 	// Workers is how many goroutines move datagrams: by default GOMAXPROCS.
 	Workers int
 
+	// PortRange holds the dedicated ports that servers may claim.
+	PortRange PortRange
+	// TLSPassthroughPort and MinecraftPort, if not zero, route TCP by the host name
+	// that a client opens with. Servers' names are in Domain.
+	TLSPassthroughPort, MinecraftPort uint16
+	Domain                            string
+
+	// TrustedProxies are the load balancers that may say who a player really is.
+	TrustedProxies    []netip.Prefix
+	SendProxyProtocol ProxyProtocol
+
 	// IdleTimeout ends a UDP session, or a half-closed TCP one, in which neither
 	// side has sent: by default after 60 s.
 	IdleTimeout time.Duration
@@ -52,6 +83,19 @@ type Options struct {
 	OpeningTimeout, DialTimeout time.Duration
 	// MaxSessions counts UDP and TCP together: by default 250,000.
 	MaxSessions int
+	// MaxSessionsPerSource is for one IPv4 address or IPv6 /64: by default 10,000.
+	// MaxSessionsPerServer is by default 20,000.
+	MaxSessionsPerSource, MaxSessionsPerServer int
+	// MaxNewSessions is per second: by default 100,000.
+	MaxNewSessions int
+	// MaxOpenings bounds the TCP and TLS openings under way: by default 4,096.
+	MaxOpenings int
+	// SessionPacketRate and SessionByteRate bound what one player sends per second.
+	// Zero is no limit.
+	SessionPacketRate, SessionByteRate int
+	// UnprovenBytes is what may be sent, beyond three times what it has sent, to an
+	// address that no token admitted and that has not answered: by default 4,096.
+	UnprovenBytes int
 
 	// AllowedUpstreams limits where discovered routes may point. Empty is no limit.
 	AllowedUpstreams []netip.Prefix
@@ -77,6 +121,12 @@ func (o *Options) complete() error {
 	o.OpeningTimeout = cmp.Or(o.OpeningTimeout, 5*time.Second)
 	o.DialTimeout = cmp.Or(o.DialTimeout, 5*time.Second)
 	o.MaxSessions = cmp.Or(o.MaxSessions, 250_000)
+	o.MaxSessionsPerSource = cmp.Or(o.MaxSessionsPerSource, 10_000)
+	o.MaxSessionsPerServer = cmp.Or(o.MaxSessionsPerServer, 20_000)
+	o.MaxNewSessions = cmp.Or(o.MaxNewSessions, 100_000)
+	o.MaxOpenings = cmp.Or(o.MaxOpenings, 4096)
+	o.UnprovenBytes = min(cmp.Or(o.UnprovenBytes, 4096), 1<<30)
+	o.Domain = strings.ToLower(strings.Trim(o.Domain, "."))
 	o.Log = cmp.Or(o.Log, slog.Default())
 
 	_, noStreams := o.Filters.Opening()
@@ -91,8 +141,21 @@ func (o *Options) complete() error {
 		return errors.New("only the kernel datapath takes interfaces")
 	case paths[o.Datapath] == nil:
 		return fmt.Errorf("unknown datapath %q", o.Datapath)
-	case min(o.Workers, o.MaxSessions) < 0 || min(o.IdleTimeout, o.OpeningTimeout, o.DialTimeout) < 0:
+	case o.SendProxyProtocol != "" && announcements[o.SendProxyProtocol] == session.Never:
+		return fmt.Errorf("unknown PROXY protocol mode %q", o.SendProxyProtocol)
+	case slices.ContainsFunc([]uint16{o.Port, o.TLSPassthroughPort, o.MinecraftPort}, o.PortRange.has):
+		return errors.New("the range of dedicated ports includes another of the proxy's ports")
+	case min(o.Workers, o.MaxSessions, o.MaxSessionsPerSource, o.MaxSessionsPerServer, o.MaxNewSessions, o.MaxOpenings,
+		o.SessionPacketRate, o.SessionByteRate, o.UnprovenBytes) < 0 || min(o.IdleTimeout, o.OpeningTimeout, o.DialTimeout) < 0:
 		return errors.New("a limit or timeout is negative")
 	}
 	return nil
+}
+
+func (o *Options) limits() session.Limits {
+	return session.Limits{
+		Total: o.MaxSessions, PerSource: o.MaxSessionsPerSource, PerServer: o.MaxSessionsPerServer,
+		NewPerSecond: o.MaxNewSessions, PacketRate: o.SessionPacketRate, ByteRate: o.SessionByteRate,
+		UnprovenBytes: o.UnprovenBytes,
+	}
 }

@@ -8,58 +8,48 @@ import (
 	"time"
 )
 
-// ownListeners knows the addresses that lead back into this process.
-type ownListeners struct {
-	udp, tcp []netip.AddrPort
-
-	mu     sync.Mutex
-	hosts  []net.Addr // of this machine's interfaces
-	readAt time.Time
-}
-
-func newOwnListeners(shared netip.AddrPort, o *Options) *ownListeners {
-	own := &ownListeners{udp: slices.Clone(o.OwnListeners), tcp: slices.Clone(o.OwnListeners)}
-	if !o.NoUDP {
-		own.udp = append(own.udp, shared)
+// isOwn reports whether an address leads back into this process.
+func (p *Proxy) isOwn(addr netip.AddrPort, tcp bool) bool {
+	o := &p.options
+	if o.PortRange.has(addr.Port()) || p.listeners.get(port{addr.Port(), tcp}) != nil {
+		if p.host.reaches(addr.Addr(), o.Bind) {
+			return true
+		}
 	}
-	if !o.NoTCP {
-		own.tcp = append(own.tcp, shared)
-	}
-	return own
-}
-
-func (own *ownListeners) has(addr netip.AddrPort, tcp bool) bool {
-	listeners := own.udp
-	if tcp {
-		listeners = own.tcp
-	}
-	return slices.ContainsFunc(listeners, func(l netip.AddrPort) bool {
-		return l.Port() == addr.Port() && own.reaches(addr.Addr(), l.Addr().Unmap())
+	return slices.ContainsFunc(o.OwnListeners, func(l netip.AddrPort) bool {
+		return l.Port() == addr.Port() && p.host.reaches(addr.Addr(), l.Addr().Unmap())
 	})
 }
 
+// host knows this machine's addresses.
+type host struct {
+	mu     sync.Mutex
+	addrs  []net.Addr
+	readAt time.Time
+}
+
 // reaches reports whether what is sent to addr arrives at a socket bound to bound.
-func (own *ownListeners) reaches(addr, bound netip.Addr) bool {
+func (h *host) reaches(addr, bound netip.Addr) bool {
 	switch {
-	case !bound.IsUnspecified():
+	case bound.IsValid() && !bound.IsUnspecified():
 		return addr == bound
 	case bound.Is4() && !addr.Is4():
 		return false
 	}
-	return addr.IsLoopback() || own.isHost(addr)
+	return addr.IsLoopback() || h.has(addr)
 }
 
-func (own *ownListeners) isHost(addr netip.Addr) bool {
-	own.mu.Lock()
-	defer own.mu.Unlock()
-	if time.Since(own.readAt) > time.Second {
-		if hosts, err := net.InterfaceAddrs(); err == nil {
-			own.hosts = hosts
+func (h *host) has(addr netip.Addr) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if time.Since(h.readAt) > time.Second {
+		if addrs, err := net.InterfaceAddrs(); err == nil {
+			h.addrs = addrs
 		}
-		own.readAt = time.Now()
+		h.readAt = time.Now()
 	}
-	return slices.ContainsFunc(own.hosts, func(host net.Addr) bool {
-		block, ok := host.(*net.IPNet)
+	return slices.ContainsFunc(h.addrs, func(a net.Addr) bool {
+		block, ok := a.(*net.IPNet)
 		return ok && block.IP.Equal(addr.AsSlice())
 	})
 }

@@ -11,8 +11,8 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -38,16 +38,18 @@ var paths = map[Datapath]func(workers int, newHandler func() socket.Handler) (so
 
 // Proxy is a running relay. Its methods may be called from any goroutine.
 type Proxy struct {
-	options  Options
-	addr     netip.AddrPort
-	policy   upstream.Policy
-	chain    atomic.Pointer[filters.Chain]
-	meter    meter.Meter
-	sessions *session.Table
-	path     socket.Path
-	streams  *tcp.Relay
-	kernel   kernel.Forwarder // nil on other paths
-	newChain sync.Mutex
+	options   Options
+	addr      netip.AddrPort
+	policy    upstream.Policy
+	host      host
+	meter     meter.Meter
+	doors     door.Doors
+	listeners listeners
+	sessions  *session.Table
+	path      socket.Path
+	streams   *tcp.Relay
+	kernel    kernel.Forwarder // nil on other paths
+	newChain  sync.Mutex
 
 	closing sync.Once
 	cleanup []func() // run in reverse
@@ -67,50 +69,56 @@ func Listen(options Options) (*Proxy, error) {
 }
 
 func (p *Proxy) start() error {
-	o := &p.options
-	shared, err := bindPort(netip.AddrPortFrom(o.Bind, o.Port), o)
-	if err != nil {
-		return err
-	}
-	p.onClose(shared.close)
-	p.addr = shared.addr
-	p.policy = upstream.Policy{Allowed: o.AllowedUpstreams, Own: newOwnListeners(shared.addr, o).has}
-	p.onClose(o.Routes.Subscribe(p.reportForbidden))
-
-	if err := p.startSessions(); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	p.onClose(cancel)
-	p.onClose(shared.close) // before waiting for its accept loop
-	return p.serve(ctx, shared, door.Shared(&p.chain))
-}
-
-// startSessions starts all that is behind the doors.
-func (p *Proxy) startSessions() (err error) {
 	o, epoch := &p.options, time.Now()
+	p.policy = upstream.Policy{Allowed: o.AllowedUpstreams, Own: p.isOwn}
+	p.doors.Trusted = o.TrustedProxies
 	if o.Datapath == Kernel {
-		p.kernel, err = kernel.Start(kernel.Config{
-			Interfaces: o.Interfaces, MaxSessions: min(o.MaxSessions, cmp.Or(o.maxKernelSessions, 1<<18)),
-			Epoch: epoch, Routes: o.Routes, Meter: &p.meter, Log: o.Log,
-		})
-		if err != nil {
+		if err := p.startKernel(epoch); err != nil {
 			return err
 		}
-		p.onClose(p.kernel.Close)
 	}
 	p.SetFilters(o.Filters)
+	if err := p.startRelays(epoch); err != nil {
+		return err
+	}
+	if err := p.openDoors(); err != nil {
+		return err
+	}
+	p.onClose(o.Routes.Subscribe(p.reportForbidden))
+	return nil
+}
+
+func (p *Proxy) startKernel(epoch time.Time) (err error) {
+	o := &p.options
+	p.kernel, err = kernel.Start(kernel.Config{
+		Interfaces: o.Interfaces, MaxSessions: min(o.MaxSessions, cmp.Or(o.maxKernelSessions, 1<<18)),
+		PacketRate: o.SessionPacketRate, ByteRate: o.SessionByteRate,
+		Admitted: func(from *socket.Peer, secret []byte) (*route.Endpoint, route.Credential) {
+			return p.sessions.Admitted(from, secret)
+		},
+		Epoch: epoch, Routes: o.Routes, Meter: &p.meter, Log: o.Log,
+	})
+	if err == nil {
+		p.onClose(p.kernel.Close)
+	}
+	return err
+}
+
+// startRelays starts all that is behind the doors.
+func (p *Proxy) startRelays(epoch time.Time) (err error) {
+	o := &p.options
 	p.sessions = session.NewTable(session.Config{
 		Routes: o.Routes, Policy: p.policy, Meter: &p.meter, Shortcut: p.kernel, Epoch: epoch,
-		IdleTimeout: o.IdleTimeout, MaxSessions: o.MaxSessions,
-		OpenSocket: p.openUpstream, MaxSockets: maxUpstreamSockets(), Lanes: o.Workers,
+		IdleTimeout: o.IdleTimeout, Limits: o.limits(), Announce: announcements[o.SendProxyProtocol],
+		OpenSocket: p.openUpstream, MaxSockets: socket.MaxUpstream(), Lanes: o.Workers,
 	})
 	p.streams = &tcp.Relay{
-		Routes: o.Routes, Sessions: p.sessions, Traffic: p.meter.NewTraffic(meter.TCP), Log: o.Log,
-		OpeningTimeout: o.OpeningTimeout, DialTimeout: o.DialTimeout,
+		Routes: o.Routes, Doors: &p.doors, Sessions: p.sessions, Traffic: p.meter.NewTraffic(meter.TCP), Log: o.Log,
+		Openings: &tcp.Openings{Max: o.MaxOpenings}, OpeningTimeout: o.OpeningTimeout, DialTimeout: o.DialTimeout,
 	}
 	p.onClose(p.streams.Wait)
 	p.onClose(p.sessions.Close)
+	p.onClose(p.streams.Openings.Close)
 
 	p.path, err = paths[o.Datapath](o.Workers, func() socket.Handler {
 		return udp.NewHandler(o.Routes, p.sessions, p.meter.NewTraffic(meter.UDP))
@@ -120,6 +128,8 @@ func (p *Proxy) startSessions() (err error) {
 	}
 	p.onClose(p.path.Close)
 	p.countOverflows()
+	p.listeners.bind, p.listeners.path, p.listeners.open = o.Bind, p.path, map[port]*listener{}
+	p.onClose(p.listeners.closeAll)
 	return nil
 }
 
@@ -129,19 +139,6 @@ func (p *Proxy) openUpstream(slot int) (*socket.Socket, error) {
 		return nil, err
 	}
 	return p.path.Serve(conn, slot, nil)
-}
-
-func (p *Proxy) serve(ctx context.Context, port *port, in *door.Door) error {
-	for lane, conn := range port.udp {
-		if _, err := p.path.Serve(conn, lane, in); err != nil {
-			return err
-		}
-	}
-	port.udp = nil
-	if port.tcp != nil {
-		p.streams.Serve(ctx, port.tcp, in)
-	}
-	return nil
 }
 
 func (p *Proxy) countOverflows() {
@@ -158,7 +155,7 @@ func (p *Proxy) countOverflows() {
 // reportForbidden only tells the operator: admission does the refusing.
 func (p *Proxy) reportForbidden(changes []route.Change) {
 	for _, c := range changes {
-		if c.New == nil || c.Old != nil && c.Old.UDP == c.New.UDP && c.Old.TCP == c.New.TCP {
+		if c.New == nil || c.Old != nil && c.Old.UDP == c.New.UDP && c.Old.TCP == c.New.TCP && slices.Equal(c.Old.Ports, c.New.Ports) {
 			continue
 		}
 		if err := p.policy.Check(c.New); err != nil {
@@ -185,9 +182,10 @@ func (p *Proxy) SetFilters(chain *filters.Chain) {
 	p.newChain.Lock()
 	defer p.newChain.Unlock()
 	if p.kernel != nil {
-		chain = p.kernel.SetChain(chain)
+		p.doors.SetChains(p.kernel.SetChain(chain))
+	} else {
+		p.doors.SetChains(door.NewChains(chain))
 	}
-	p.chain.Store(chain)
 }
 
 // Drain refuses new sessions, and waits until the others have ended or ctx does.

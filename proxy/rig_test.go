@@ -167,10 +167,15 @@ type match struct {
 
 func (g *game) join(token string) *match {
 	g.rig.Helper()
-	m := &match{game: g, token: token, player: g.rig.player()}
+	return g.joinAt(g.rig.at(g.rig.proxyIP[4]), token)
+}
+
+func (g *game) joinAt(door netip.AddrPort, token string) *match {
+	g.rig.Helper()
+	m := &match{game: g, token: token, player: g.rig.playerOf(door)}
 	m.player.Send("hello" + token)
 	m.lease = g.Expect("hello")
-	m.client = g.rig.dial(token)
+	m.client = g.rig.dialTo(door, token)
 	m.server = g.Accept()
 	g.rig.warm(6, m.goesOn)
 	return m

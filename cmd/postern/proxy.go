@@ -27,12 +27,12 @@ var proxyCommand = command{
 }
 
 type proxyFlags struct {
-	options            proxy.Options
-	protocol, datapath string
-	drainTimeout       time.Duration
-	qcmpPort           uint16
-	sources            *sourceFlags
-	service            *serviceFlags
+	options                      proxy.Options
+	protocol, datapath, announce string
+	drainTimeout                 time.Duration
+	qcmpPort                     uint16
+	sources                      *sourceFlags
+	service                      *serviceFlags
 }
 
 func (p *proxyFlags) declare(f *flagSet) {
@@ -48,11 +48,28 @@ func (p *proxyFlags) declare(f *flagSet) {
 
 	p.sources = declareSources(f)
 
-	f.group("Sessions")
+	f.group("Other ways in")
+	one(f, &o.PortRange, "port-range", "", portRange, "give servers the dedicated ports that they claim, from `LOW-HIGH`")
+	one(f, &o.Domain, "domain", "", text, "a server's host name is NAME.`DOMAIN`")
+	one(f, &o.TLSPassthroughPort, "tls-passthrough-port", "", value.Port, "route TLS on this `PORT` by its server name, without decrypting")
+	one(f, &o.MinecraftPort, "minecraft-port", "", value.Port, "route Minecraft Java on this `PORT` by its handshake")
+
+	f.group("Players' real addresses")
+	many(f, &o.TrustedProxies, "trusted-proxies", value.Prefix, "believe PROXY headers and X-Forwarded-For from these address `BLOCKS`")
+	one(f, &p.announce, "send-proxy-protocol", "", oneOf("first", "every"), "put a PROXY v2 header before each stream, and before the `first|every` datagram")
+
+	f.group("Sessions and limits")
 	one(f, &o.IdleTimeout, "idle-timeout", "60s", atLeast(time.Millisecond), "end a UDP or half-closed TCP session after this `TIME` of silence")
 	one(f, &o.OpeningTimeout, "opening-timeout", "5s", atLeast(time.Millisecond), "`TIME` that a TCP client has to send its token")
 	one(f, &o.DialTimeout, "dial-timeout", "5s", atLeast(time.Millisecond), "`TIME` that a server has to accept a TCP connection")
 	one(f, &o.MaxSessions, "max-sessions", "250000", between(1, 10_000_000), "refuse new sessions past `N`, UDP and TCP together")
+	one(f, &o.MaxSessionsPerSource, "max-sessions-per-source", "10000", between(1, 10_000_000), "`N` for one IPv4 address or IPv6 /64")
+	one(f, &o.MaxSessionsPerServer, "max-sessions-per-server", "20000", between(1, 10_000_000), "`N` for one server")
+	one(f, &o.MaxNewSessions, "max-new-sessions", "100000", between(1, 10_000_000), "open at most `N` sessions a second")
+	one(f, &o.MaxOpenings, "max-openings", "4096", between(1, 1_000_000), "past `N` TCP and TLS openings under way, the slowest gives way")
+	one(f, &o.SessionPacketRate, "session-packet-rate", "", between(0, 10_000_000), "let each player send `N` datagrams a second (default no limit)")
+	one(f, &o.SessionByteRate, "session-byte-rate", "", between(0, 2_000_000_000), "let each player send `N` bytes a second (default no limit)")
+	one(f, &o.UnprovenBytes, "unproven-bytes", "4096", between(1, 1<<30), "send about `N` bytes to an address that has no token and has not answered")
 	one(f, &p.drainTimeout, "drain-timeout", "30m", atLeast(0), "`TIME` that matches get to finish after SIGTERM")
 
 	p.service = declareService(f)
@@ -85,6 +102,7 @@ func (p *proxyFlags) run([]string) error {
 	o := p.options
 	o.Routes, o.Filters, o.Log = s.routes, chain, s.log
 	o.NoUDP, o.NoTCP, o.Datapath = p.protocol == "tcp", p.protocol == "udp", proxy.Datapath(p.datapath)
+	o.SendProxyProtocol = proxy.ProxyProtocol(p.announce)
 	o.AllowedUpstreams = p.sources.agones.allowed
 	if relay, err = proxy.Listen(o); err != nil {
 		return err
@@ -99,4 +117,9 @@ func (p *proxyFlags) run([]string) error {
 		defer cancel()
 		s.log.Info("drained", "sessions_cut", relay.Drain(ctx))
 	})
+}
+
+func portRange(typed string) (r proxy.PortRange, err error) {
+	r.Low, r.High, err = value.PortRange(typed)
+	return r, err
 }

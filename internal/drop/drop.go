@@ -9,8 +9,11 @@ type Reason uint8
 const (
 	ReceiveOverflow Reason = iota
 	TooLarge
+	NoDescriptor
 	OpeningLimit
 	OpeningIncomplete
+	BadProxyHeader
+	NoHostname
 	NoStreams
 	FirewallDenied
 	RateLimited
@@ -26,15 +29,26 @@ const (
 	BadTicket
 	TicketConflict
 	Filter
+	FilterPanic
+	UnknownHostname
 	NoRoute
 	ProtocolNotOffered
 	ServerClosed
+	TicketExpired
+	Banned
+	TicketInUse
 	ForbiddenUpstream
 	Draining
+	TryAgain
 	SessionLimit
+	SourceLimit
+	ServerLimit
+	NewSessionRate
 	NoSourcePort
+	SessionRate
 	DialFailed
 	NoSession
+	Unproven
 	SendFailed
 
 	// Count is the number of reasons.
@@ -44,8 +58,11 @@ const (
 var texts = [Count]struct{ label, advice string }{
 	ReceiveOverflow:    {"receive_overflow", "The kernel's receive buffer was full. Add workers or proxies, or raise net.core.rmem_max."},
 	TooLarge:           {"too_large", "The datagram was over 65,507 bytes, on arrival or after a filter."},
-	OpeningLimit:       {"opening_limit", "Too many TCP connections were still opening. It is a flood, or servers answer slowly."},
-	OpeningIncomplete:  {"opening_incomplete", "A TCP client closed or stalled before it had sent its opening. It must send its token first."},
+	NoDescriptor:       {"no_descriptor", "The proxy is nearly out of file descriptors. Raise its limit or add proxies."},
+	OpeningLimit:       {"opening_limit", "One address held most of --max-openings."},
+	OpeningIncomplete:  {"opening_incomplete", "A TCP client closed, stalled or gave way in a flood before it had sent its opening. It must send its token first."},
+	BadProxyHeader:     {"bad_proxy_header", "A trusted load balancer sent a malformed PROXY header."},
+	NoHostname:         {"no_hostname", "A connection to a hostname port did not open with a TLS or Minecraft handshake that names a host."},
 	NoStreams:          {"no_streams", "The filter chain cannot serve TCP. Use a prefix or suffix capture, or --protocol udp."},
 	FirewallDenied:     {"firewall_denied", "A Firewall rule denied the sender, or no rule allowed it. Replies need a rule under on_write."},
 	RateLimited:        {"rate_limited", "The sender was over LocalRateLimit's max_packets for this period."},
@@ -61,15 +78,26 @@ var texts = [Count]struct{ label, advice string }{
 	BadTicket:          {"bad_ticket", "None of the proxy's keys signed the ticket. Check that the matchmaker has the same key."},
 	TicketConflict:     {"ticket_conflict", "Two clusters have a server of the ticket's name, so it goes to neither. Make names unique."},
 	Filter:             {"filter", "A custom filter refused the packet."},
+	FilterPanic:        {"filter_panic", "A filter panicked on the packet. The log has the stack."},
+	UnknownHostname:    {"unknown_hostname", "No server has the host name. Check --domain; where two servers share a name, add the namespace."},
 	NoRoute:            {"no_route", "Nothing chose a server. Discovered servers need a routing filter, such as --token-suffix."},
 	ProtocolNotOffered: {"protocol_not_offered", "The server's chosen port lacks this protocol. Check --port-name and the port's protocol."},
-	ServerClosed:       {"server_closed", "The server takes no new sessions: it is being deleted, shut down or unhealthy."},
+	ServerClosed:       {"server_closed", "The server takes no new sessions: it is not in an open state, or is being deleted."},
+	TicketExpired:      {"ticket_expired", "The ticket is too old to open a session. Check --ttl and both clocks."},
+	Banned:             {"banned", "The server's annotations ban the ticket's player."},
+	TicketInUse:        {"ticket_in_use", "The ticket came from a second address while its player was still sending from the first."},
 	ForbiddenUpstream:  {"forbidden_upstream", "The server's address is outside --allowed-upstreams, link-local, multicast or this proxy's own."},
 	Draining:           {"draining", "The proxy is shutting down and takes no new sessions."},
+	TryAgain:           {"try_again", "A flood of one-packet sessions is under way, or the server's source ports are running out, so a new sender must send twice."},
 	SessionLimit:       {"session_limit", "The proxy is at --max-sessions."},
+	SourceLimit:        {"source_limit", "The player's address is at --max-sessions-per-source. Behind a load balancer, set --trusted-proxies or raise the limit."},
+	ServerLimit:        {"server_limit", "The server is at --max-sessions-per-server."},
+	NewSessionRate:     {"new_session_rate", "Sessions were opening faster than --max-new-sessions."},
 	NoSourcePort:       {"no_source_port", "No source port was free for this server. Raise the descriptor limit or add proxies."},
+	SessionRate:        {"session_rate", "The session was over --session-packet-rate or --session-byte-rate."},
 	DialFailed:         {"dial_failed", "The server refused the TCP connection or did not answer in time."},
 	NoSession:          {"no_session", "A server sent to a session that has ended, or a stranger sent to an upstream socket."},
+	Unproven:           {"unproven_address", "The server sent more than --unproven-bytes to an address that has not answered and may be forged."},
 	SendFailed:         {"send_failed", "The kernel refused to send: no route, a firewall rule or a full send buffer."},
 }
 

@@ -124,12 +124,17 @@ func receive(conn *net.UDPConn, wait time.Duration) (string, netip.AddrPort, err
 	return string(buf[:max(n, 0)]), from, err
 }
 
+var givenPorts sync.Map
+
 // FreePort returns a port that was free for UDP and TCP a moment ago. It is
 // below the ephemeral range, so no outgoing socket takes it in the meantime.
 func FreePort(t testing.TB) uint16 {
 	t.Helper()
 	for range 1000 {
 		port := 10000 + rand.IntN(10000)
+		if _, given := givenPorts.LoadOrStore(port, true); given {
+			continue
+		}
 		tcp, err := net.ListenTCP("tcp", &net.TCPAddr{Port: port})
 		if err != nil {
 			continue

@@ -7,6 +7,7 @@ import (
 
 	"github.com/postern-proxy/postern/filters"
 	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/proxy/internal/door"
 	"github.com/postern-proxy/postern/proxy/internal/meter"
 	"github.com/postern-proxy/postern/proxy/internal/session"
 	"github.com/postern-proxy/postern/route"
@@ -21,8 +22,8 @@ type forwarder struct {
 	wakeUp  chan struct{}
 	stop    func()
 
-	mu         sync.Mutex // taken after the session table's
-	plan       *plan      // nil: the chain keeps sessions in user space
+	mu         sync.Mutex                // taken after the session table's
+	plans      [len(door.Chains{})]*plan // nil: the chain keeps sessions in user space
 	generation uint32
 	entries    map[*session.Session]*entry
 	waiting    []*entry // to be judged, once established
@@ -72,16 +73,18 @@ func (f *forwarder) Close() {
 	f.program.close()
 }
 
-func (f *forwarder) SetChain(chain *filters.Chain) *filters.Chain {
-	plan, chain, err := newPlan(chain, f.program.windows, f.Epoch)
-	if err != nil {
-		f.Log.Warn("sessions stay on the batch path", "why", err)
-	}
+func (f *forwarder) SetChain(chain *filters.Chain) *door.Chains {
+	chains := door.NewChains(share(chain, f.program.windows, f.Epoch))
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.plan = plan
+	for kind, chain := range chains {
+		var err error
+		if f.plans[kind], err = newPlan(chain); err != nil && kind == door.Routed {
+			f.Log.Warn("sessions stay on the batch path", "why", err)
+		}
+	}
 	f.withdrawAll()
-	return chain
+	return chains
 }
 
 // followStatic is needed because a new static server gets a copy of sessions
@@ -115,7 +118,7 @@ func (f *forwarder) Changed(s *session.Session) {
 		f.entries[s] = e
 	}
 	f.withdraw(e)
-	if s.Player() == nil {
+	if p := s.Player(); p == nil || p.Socket.Channel != 0 {
 		delete(f.entries, s)
 	} else {
 		f.enqueue(e)
@@ -196,6 +199,7 @@ func (f *forwarder) report() {
 			}
 			flow.Sent(int(now.Packets-last[i].Packets), int(now.Bytes-last[i].Bytes))
 			flow.Dropped(drop.RateLimited, int(now.RateLimited-last[i].RateLimited))
+			flow.Dropped(drop.SessionRate, int(now.OverPace-last[i].OverPace))
 			flow.Dropped(drop.SendFailed, int(now.Failed-last[i].Failed))
 			last[i] = now
 		}

@@ -6,6 +6,10 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/proxy/internal/door"
+	"github.com/postern-proxy/postern/route"
 )
 
 const (
@@ -78,30 +82,33 @@ func (f *forwarder) takeEstablished() (taken []*entry) {
 func (f *forwarder) judge(e *entry, ways map[[2]netip.Addr]*hop) {
 	s := e.session
 	player := s.Player()
-	if player == nil || !s.Established() {
+	if player == nil || player.Socket.Channel != 0 || !s.Established() {
 		return
 	}
-	door := player.LocalAddr()
-	in, out := f.way(ways, s.Lease.Remote.Addr(), netip.Addr{}), f.way(ways, player.Remote.Addr(), door.Addr())
+	local := player.LocalAddr()
+	in, out := f.way(ways, s.Lease.Remote.Addr(), netip.Addr{}), f.way(ways, player.Remote.Addr(), local.Addr())
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if s.Player() != player {
 		return
 	}
-	token := []byte(s.Token())
-	if f.plan == nil || in == nil || out == nil || player.Remote.Addr().Is4() != s.Lease.Remote.Addr().Is4() ||
-		!f.plan.allows(f.Routes, player.Remote, s.Lease.Remote, s.Server(), token) {
+	entrance, token := player.Socket.Owner.(*door.Door), s.Credential().Secret
+	plan, packet := f.plans[entrance.Kind], &filters.Packet{Routes: f.Routes, From: player.Remote}
+	packet.Admitted = func(secret []byte) (*route.Endpoint, route.Credential) { return f.Admitted(&player.Peer, secret) }
+	if plan == nil || in == nil || out == nil || player.Remote.Addr().Is4() != s.Lease.Remote.Addr().Is4() ||
+		entrance.Trusts(player.Remote.Addr()) || !plan.allows(entrance, packet, s, token) {
 		f.withdraw(e)
 		return
 	}
 	lease := netip.AddrPortFrom(in.source, s.Lease.Socket.Addr.Port())
 	rules := &[directions]rule{
-		newRule(toServer, newFlow(player.Remote, door), newFlow(lease, s.Lease.Remote), *in),
-		newRule(toPlayer, newFlow(s.Lease.Remote, lease), newFlow(door, player.Remote), *out),
+		newRule(toServer, newFlow(player.Remote, local), newFlow(lease, s.Lease.Remote), *in),
+		newRule(toPlayer, newFlow(s.Lease.Remote, lease), newFlow(local, player.Remote), *out),
 	}
 	rules[toServer].Generation, rules[toPlayer].Generation = f.generation, f.generation
-	f.plan.apply(&rules[toServer], player.Remote, token)
+	rules[toServer].PacketRate, rules[toServer].ByteRate = uint32(f.PacketRate), uint32(f.ByteRate)
+	plan.apply(&rules[toServer], player.Remote, token)
 	if e.rules == nil || *e.rules != *rules {
 		f.withdraw(e)
 		f.install(e, rules)

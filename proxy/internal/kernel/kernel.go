@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/proxy/internal/door"
 	"github.com/postern-proxy/postern/proxy/internal/meter"
 	"github.com/postern-proxy/postern/proxy/internal/session"
+	"github.com/postern-proxy/postern/proxy/internal/socket"
 	"github.com/postern-proxy/postern/route"
 )
 
@@ -21,6 +23,10 @@ type Config struct {
 	Interfaces []string
 	// MaxSessions bounds the rules. Further sessions stay in user space.
 	MaxSessions int
+	// PacketRate and ByteRate are each session's, per second. Zero is no limit.
+	PacketRate, ByteRate int
+	// Admitted is the session table's.
+	Admitted func(*socket.Peer, []byte) (*route.Endpoint, route.Credential)
 	// Epoch is the start of the session table's clock.
 	Epoch  time.Time
 	Routes *route.Table
@@ -31,9 +37,9 @@ type Config struct {
 // Forwarder is the attached program, and the keeper of its rules.
 type Forwarder interface {
 	session.Shortcut
-	// SetChain withdraws every rule at once, and returns the chain that user space
+	// SetChain withdraws every rule at once, and returns the chains that user space
 	// is to run. Sessions that the new chain allows get their rules back.
-	SetChain(*filters.Chain) *filters.Chain
+	SetChain(*filters.Chain) *door.Chains
 	// Close detaches the program. No chain from SetChain may run afterwards.
 	Close()
 }

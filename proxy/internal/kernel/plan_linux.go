@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/filters"
-	"github.com/postern-proxy/postern/route"
+	"github.com/postern-proxy/postern/proxy/internal/door"
+	"github.com/postern-proxy/postern/proxy/internal/session"
 )
 
 // tokenTaker is a filter that reads a credential from one end of each packet.
@@ -29,51 +30,62 @@ type plan struct {
 	atEnd, removed bool
 }
 
-// newPlan returns the chain that user space is to run, whose limiter keeps its
-// state in windows; or an error, if sessions cannot skip the chain.
-func newPlan(chain *filters.Chain, windows []byte, epoch time.Time) (*plan, *filters.Chain, error) {
-	p, all := &plan{}, chain.Filters()
-	var judges []filters.Filter
+// share returns the chain that user space is to run: its limiter keeps its state
+// in windows, where the program can charge it.
+func share(chain *filters.Chain, windows []byte, epoch time.Time) *filters.Chain {
+	all := chain.Filters()
 	for i, f := range all {
-		traits := f.Traits()
-		if limiter, ok := f.(windowLimiter); ok && p.limiter == nil {
+		if limiter, ok := f.(windowLimiter); ok {
 			all[i] = limiter.Shared(windows, epoch)
-			p.limiter = all[i].(windowLimiter)
+			break
+		}
+	}
+	return filters.NewChain(all...)
+}
+
+// newPlan fails if sessions cannot skip the chain.
+func newPlan(chain *filters.Chain) (*plan, error) {
+	p := &plan{}
+	var judges []filters.Filter
+	for _, f := range chain.Filters() {
+		if limiter, ok := f.(windowLimiter); ok && p.limiter == nil {
+			p.limiter = limiter
 			continue
 		}
+		traits := f.Traits()
 		taker, takesToken := f.(tokenTaker)
 		switch {
 		case !traits.PerSession:
-			return nil, chain, fmt.Errorf("filter %s must see every packet", traits.Name)
+			return nil, fmt.Errorf("filter %s must see every packet", traits.Name)
 		case takesToken && p.tokenSize == 0:
 			if p.tokenSize, p.atEnd, p.removed = taker.TokenPlace(); p.tokenSize > maxToken {
-				return nil, chain, fmt.Errorf("the token is over %d bytes", maxToken)
+				return nil, fmt.Errorf("the token is over %d bytes", maxToken)
 			}
 		case traits.Needs != 0 || traits.Grows != 0:
-			return nil, chain, fmt.Errorf("filter %s needs more of a packet than one token", traits.Name)
+			return nil, fmt.Errorf("filter %s needs more of a packet than one token", traits.Name)
 		}
 		judges = append(judges, f)
 	}
 	p.judge = filters.NewChain(judges...)
-	return p, filters.NewChain(all...), nil
+	return p, nil
 }
 
-// allows runs the chain on a packet that is only the token, and on an empty
-// reply. Both must pass, to this server alone and with no other edit.
-func (p *plan) allows(routes *route.Table, player, upstream netip.AddrPort, server route.ID, token []byte) bool {
+// allows takes a packet that is only the token through the door, and an empty
+// reply back. Both must pass, to this server alone and with no other edit.
+func (p *plan) allows(in *door.Door, packet *filters.Packet, s *session.Session, token []byte) bool {
 	if len(token) != p.tokenSize {
 		return false
 	}
-	packet, left := &filters.Packet{Routes: routes, From: player}, token
+	left := token
 	if p.removed {
 		left = nil
 	}
 	packet.Reset(slices.Clone(token), 0, len(token))
-	if p.judge.Read(packet) != nil || !slices.Equal(packet.Bytes(), left) ||
-		len(packet.Servers()) != 1 || packet.Servers()[0].ID != server {
+	if in.Route(p.judge, packet) != nil || !slices.Equal(packet.Bytes(), left) ||
+		len(packet.Servers()) != 1 || packet.Servers()[0].ID != s.Server() {
 		return false
 	}
-	reply := &filters.Packet{Routes: routes, From: upstream, To: player}
+	reply := &filters.Packet{Routes: packet.Routes, From: s.Lease.Remote, To: packet.From}
 	return p.judge.Write(reply) == nil && len(reply.Bytes()) == 0
 }
 

@@ -63,7 +63,7 @@ func (p *program) count(direction uint32) (sum counters, err error) {
 	var perCore []counters
 	err = p.Counters.Lookup(direction, &perCore)
 	for _, c := range perCore {
-		sum = counters{sum.Packets + c.Packets, sum.Bytes + c.Bytes, sum.RateLimited + c.RateLimited, sum.Failed + c.Failed}
+		sum = counters{sum.Packets + c.Packets, sum.Bytes + c.Bytes, sum.RateLimited + c.RateLimited, sum.OverPace + c.OverPace, sum.Failed + c.Failed}
 	}
 	return sum, err
 }

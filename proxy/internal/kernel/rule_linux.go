@@ -30,26 +30,27 @@ type target struct {
 }
 
 type rule struct {
-	Match                      flow
-	Target                     target
-	Generation                 uint32
-	MTU                        uint16
-	Direction                  uint8
-	TokenSize                  uint8
-	TokenAtEnd, TokenRemoved   bool
-	Seen                       bool
-	_                          byte
-	ConfirmedAt                uint32
-	WindowBucket               uint32
-	WindowPackets, WindowTicks uint32
-	_                          uint32
-	WindowSender               uint64
-	LastSeen                   int64
-	Token                      [maxToken]byte
+	Match                          flow
+	Target                         target
+	Generation                     uint32
+	MTU                            uint16
+	Direction                      uint8
+	TokenSize                      uint8
+	TokenAtEnd, TokenRemoved       bool
+	Seen                           bool
+	_                              byte
+	ConfirmedAt                    uint32
+	WindowBucket                   uint32
+	WindowPackets, WindowTicks     uint32
+	PacketRate, ByteRate           uint32
+	_                              uint32
+	WindowSender                   uint64
+	LastSeen, PacketsDue, BytesDue int64
+	Token                          [maxToken]byte
 }
 
 type counters struct {
-	Packets, Bytes, RateLimited, Failed uint64
+	Packets, Bytes, RateLimited, OverPace, Failed uint64
 }
 
 func newFlow(source, dest netip.AddrPort) flow {

@@ -22,6 +22,7 @@ var (
 	rejectedDesc   = describe("session_rejected_total", "Sessions that were routed but not admitted.")
 	durationDesc   = describe("session_duration_secs", "How long ended sessions lasted.")
 
+	unopenedDesc       = prometheus.NewDesc("dedicated_ports_unopened", "Dedicated ports that are claimed but could not be opened.", nil, nil)
 	kernelPacketsDesc  = describe("kernel_packets_total", "The part of packets_total that the kernel path carried.", "event")
 	kernelSessionsDesc = describe("kernel_sessions", "Sessions that have rules in the kernel.")
 )
@@ -37,6 +38,7 @@ func (m *Meter) Collect(out chan<- prometheus.Metric) {
 		update()
 	}
 	out <- prometheus.MustNewConstMetric(kernelSessionsDesc, prometheus.GaugeValue, float64(m.Kernel.Sessions.Load()), UDP.String())
+	out <- prometheus.MustNewConstMetric(unopenedDesc, prometheus.GaugeValue, float64(m.UnopenedPorts.Load()))
 	out <- counter(kernelPacketsDesc, m.Kernel.Read.Load(), UDP.String(), "read")
 	out <- counter(kernelPacketsDesc, m.Kernel.Written.Load(), UDP.String(), "write")
 	for p := range protocols {

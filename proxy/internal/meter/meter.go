@@ -26,6 +26,8 @@ func (p Protocol) String() string { return [protocols]string{"udp", "tcp"}[p] }
 type Meter struct {
 	// Sessions is indexed by Protocol.
 	Sessions [protocols]Sessions
+	// UnopenedPorts is how many dedicated ports could not be opened.
+	UnopenedPorts atomic.Uint64
 	// Kernel is the kernel path's share, as of the last poll.
 	Kernel struct{ Sessions, Read, Written atomic.Uint64 }
 

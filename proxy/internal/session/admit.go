@@ -1,111 +1,169 @@
 package session
 
 import (
-	"slices"
+	"time"
 
 	"github.com/postern-proxy/postern/internal/drop"
 	"github.com/postern-proxy/postern/proxy/internal/meter"
-	"github.com/postern-proxy/postern/proxy/internal/socket"
 	"github.com/postern-proxy/postern/route"
 )
 
+// roamAfter is how long a player must have been silent before the same ticket
+// can take the session to another address.
+const roamAfter = time.Second
+
 // Datagram returns the session for a datagram that a door has routed, and opens
 // it if need be.
-func (t *Table) Datagram(from *socket.Peer, to *route.Endpoint, token []byte, now Time) (*Session, error) {
-	if s := t.find(from, &to.ID); s != nil && s.Token() == string(token) {
-		s.HeardPlayer(now)
-		return s, nil
+func (t *Table) Datagram(from *Caller, to *route.Endpoint, by *route.Credential, now Time) (*Session, error) {
+	p := t.find(&from.Peer, to)
+	if p != nil && p.Real == from.Real && p.session.secret() == string(by.Secret) && !p.session.tentative.Load() {
+		p.session.HeardPlayer(now)
+		return p.session, nil
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if s := t.find(from, &to.ID); s != nil {
-		// A player who changes to another good token keeps the session.
-		if !t.opens(token, to.ID) {
-			return nil, drop.UnknownToken
-		}
-		t.setCredential(s, string(token))
-		t.config.Shortcut.Changed(s)
-		s.HeardPlayer(now)
-		return s, nil
-	}
-	s := &Session{opened: now}
-	if err := t.admit(s, from, to.ID, token); err != nil {
+	s, err := t.resolve(from, to, by, now)
+	if err != nil {
+		t.config.Meter.Sessions[meter.UDP].Rejected()
 		return nil, err
 	}
-	t.seat(s, *from)
+	s.HeardPlayer(now)
 	return s, nil
 }
 
 // Stream opens the session for a connection that a door has routed. When the
 // session ends, hangUp is called with the table locked: it must not wait.
-func (t *Table) Stream(from *socket.Peer, to *route.Endpoint, token []byte, hangUp func()) (*Session, error) {
+func (t *Table) Stream(from *Caller, to *route.Endpoint, by *route.Credential, hangUp func()) (*Session, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := &Session{opened: t.Now(), hangUp: hangUp}
-	if err := t.admit(s, from, to.ID, token); err != nil {
+	e, err := t.current(to, by)
+	if err == nil {
+		err = t.admit(s, from, e, by)
+	}
+	if err != nil {
+		t.config.Meter.Sessions[meter.TCP].Rejected()
 		return nil, err
 	}
 	return s, nil
 }
 
-// admit is where every way in ends. It reads the routes again under the lock:
-// a change since the door's look-up is either seen here, or yet to reach follow.
-func (t *Table) admit(s *Session, from *socket.Peer, id route.ID, token []byte) error {
-	e := t.config.Routes.Get(id)
-	err := t.refusal(s, e, token)
-	if err == nil {
-		s.Lease.Remote = s.address(e)
-		if s.protocol() == meter.UDP {
-			err = t.lease(s, from)
+// current reads the routes again, under the lock: a change since the door's
+// look-up is either seen here, or yet to reach follow.
+func (t *Table) current(to *route.Endpoint, by *route.Credential) (*route.Endpoint, error) {
+	e := t.config.Routes.Get(to.ID)
+	switch {
+	case e == nil:
+		return nil, drop.ServerClosed
+	case t.config.Routes.Honours(by, e):
+		if known := t.servers[e.ID]; known != nil && known.uid != e.UID {
+			t.endAll(known)
 		}
+		return e, nil
+	case by.Ticket:
+		return nil, drop.Banned
+	case by.Port != 0:
+		return nil, drop.NoRoute
 	}
+	return nil, drop.UnknownToken
+}
+
+// resolve handles every datagram that is not simply the next of its session.
+func (t *Table) resolve(from *Caller, to *route.Endpoint, by *route.Credential, now Time) (*Session, error) {
+	e, err := t.current(to, by)
 	if err != nil {
-		t.config.Meter.Sessions[s.protocol()].Rejected()
-		return err
+		return nil, err
 	}
-	if earlier := t.servers[id]; earlier != nil && earlier.uid != e.UID {
-		t.endAll(earlier)
+	if p := t.find(&from.Peer, e); p != nil {
+		s, was := p.session, p.session.Credential()
+		if p.Real == from.Real && was.Ticket == by.Ticket && was.Player == by.Player {
+			return s, t.renew(s, by)
+		}
+		t.end(s) // the same port, but another player
 	}
-	s.HeardPlayer(s.opened)
-	t.add(s, e, string(token))
+	if known := t.servers[e.ID]; known != nil && by.Ticket && known.tickets[by.Player] != nil {
+		s := known.tickets[by.Player]
+		return s, t.roam(s, from, by, now)
+	}
+	s := &Session{opened: now}
+	return s, t.admit(s, from, e, by)
+}
+
+// renew notes that a player has sent again, perhaps with a new secret.
+func (t *Table) renew(s *Session, by *route.Credential) error {
+	if s.secret() != string(by.Secret) {
+		if by.Expired {
+			return drop.TicketExpired
+		}
+		t.setCredential(s, by)
+		t.changed(s)
+	}
+	t.confirm(s)
 	return nil
 }
 
-func (t *Table) refusal(s *Session, e *route.Endpoint, token []byte) error {
+func (t *Table) roam(s *Session, to *Caller, by *route.Credential, now Time) error {
+	if now-Time(s.lastFromPlayer.Load()) >= roamAfter {
+		t.config.Shortcut.Refresh(s)
+	}
+	if now-Time(s.lastFromPlayer.Load()) < roamAfter {
+		return drop.TicketInUse
+	}
+	if err := t.renew(s, by); err != nil {
+		return err
+	}
+	t.leave(s)
+	s.source = t.sourceOf(to.Real.Addr())
+	t.join(s)
+	t.seat(s, to)
+	return nil
+}
+
+// admit is where every way in ends.
+func (t *Table) admit(s *Session, from *Caller, e *route.Endpoint, by *route.Credential) error {
+	s.Lease.Remote = s.address(e, by)
 	switch {
-	case e == nil || e.State != route.Open:
+	case e.State != route.Open && (e.State != route.Standby || !by.Ticket):
 		return drop.ServerClosed
-	case !t.opens(token, e.ID):
-		return drop.UnknownToken
-	case !s.address(e).IsValid():
+	case by.Expired:
+		return drop.TicketExpired
+	case !s.Lease.Remote.IsValid():
 		return drop.ProtocolNotOffered
 	case t.config.Policy.Check(e) != nil:
 		return drop.ForbiddenUpstream
 	case t.draining:
 		return drop.Draining
-	case t.size >= t.config.MaxSessions:
-		return drop.SessionLimit
 	}
+	s.server, s.source = t.serverOf(e), t.sourceOf(from.Real.Addr())
+	s.replyCredit.Store(unlimited)
+	if s.protocol() == meter.UDP {
+		if err := t.vet(s, from, by); err != nil {
+			return err
+		}
+	}
+	if err := t.makeRoom(s); err != nil {
+		return err
+	}
+	if s.protocol() == meter.UDP && t.leases.take(s) != nil {
+		return drop.NoSourcePort
+	}
+	s.announce(t.config.Announce, from)
+	s.HeardPlayer(s.opened)
+	t.add(s, from, by)
 	return nil
 }
 
-// lease keeps a server's last source ports for senders who try again, which a
-// flood of one-packet sessions does not.
-func (t *Table) lease(s *Session, from *socket.Peer) error {
-	if t.leases.scarce(s.Lease.Remote) && !t.knocks.again(flowOf(from)) {
-		return drop.NoSourcePort
+// vet decides how far to believe a datagram's source. A secret or a handshake
+// shows it to be real; a second try at least shows that it is no blind flood.
+func (t *Table) vet(s *Session, from *Caller, by *route.Credential) error {
+	doubtful := len(by.Secret) == 0 && from.Socket.Channel == 0 && s.source.streams == 0
+	if credit := t.config.Limits.UnprovenBytes; doubtful && credit > 0 {
+		s.replyCredit.Store(int32(credit))
 	}
-	if t.leases.take(s) != nil {
-		return drop.NoSourcePort
+	if !t.pressed(s, doubtful) {
+		s.tentative.Store(doubtful)
+	} else if !t.knocks.again(flowOf(&from.Peer)) {
+		return drop.TryAgain
 	}
 	return nil
-}
-
-// opens reports whether a token, if there is one, leads to a server now.
-func (t *Table) opens(token []byte, id route.ID) bool {
-	if len(token) == 0 {
-		return true
-	}
-	servers, _ := t.config.Routes.ByToken(token)
-	return slices.ContainsFunc(servers, func(e *route.Endpoint) bool { return e.ID == id })
 }

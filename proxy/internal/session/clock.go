@@ -61,11 +61,16 @@ func (t *Table) visitDue(now Time) bool {
 	case s.ended == 0:
 		t.end(s)
 	default:
-		t.timers.clear(s)
-		t.byLease.Delete(flowOf(&s.Lease))
-		t.leases.free(s)
+		t.forget(s)
 	}
 	return true
+}
+
+// forget frees the lease of a session that has ended.
+func (t *Table) forget(s *Session) {
+	t.timers.clear(s)
+	t.byLease.Delete(flowOf(&s.Lease))
+	t.leases.free(s)
 }
 
 // timers is a heap by due time. Session.timer is the position plus one.

@@ -1,6 +1,10 @@
 package session
 
-import "github.com/postern-proxy/postern/route"
+import (
+	"slices"
+
+	"github.com/postern-proxy/postern/route"
+)
 
 // follow ends the sessions that changes of route no longer allow. It locks per
 // change, so that a large snapshot does not hold up new players.
@@ -8,23 +12,25 @@ func (t *Table) follow(changes []route.Change) {
 	for _, c := range changes {
 		t.mu.Lock()
 		t.followServer(c)
-		t.followTokens(c.Old)
-		t.followTokens(c.New) // a new claim can contest a token that is in use
+		t.followCredentials(c.Old)
+		t.followCredentials(c.New) // a new claim can contest one that is in use
 		t.mu.Unlock()
 	}
 }
 
 func (t *Table) followServer(c route.Change) {
 	server := t.servers[c.ID()]
-	switch {
-	case server == nil || c.Old == nil:
-	case c.New == nil || c.New.UID != server.uid || matchIsOver(c.Old.State, c.New.State):
+	if server == nil || c.Old == nil {
+		return
+	}
+	if c.New == nil || c.New.UID != server.uid || matchIsOver(c.Old.State, c.New.State) {
 		t.endAll(server)
-	case c.New.UDP != c.Old.UDP || c.New.TCP != c.Old.TCP:
+		return
+	}
+	server.current.Store(c.New)
+	if c.New.UDP != c.Old.UDP || c.New.TCP != c.Old.TCP || !slices.Equal(c.New.Ports, c.Old.Ports) || !slices.Equal(c.New.Banned, c.Old.Banned) {
 		for s := range server.sessions.all(ofServer) {
-			if s.address(c.New) != s.Lease.Remote {
-				t.end(s)
-			}
+			t.review(s)
 		}
 	}
 }
@@ -33,20 +39,36 @@ func matchIsOver(was, is route.State) bool {
 	return is == route.Closed || is == route.Standby && was != route.Standby
 }
 
-func (t *Table) followTokens(e *route.Endpoint) {
+func (t *Table) followCredentials(e *route.Endpoint) {
 	if e == nil || len(t.credentials) == 0 {
 		return
 	}
 	for _, token := range e.Tokens {
-		if c := t.credentials[token]; c != nil {
+		if c := t.credentials[credentialKey{secret: token}]; c != nil {
 			holders, _ := t.config.Routes.ByToken([]byte(token))
 			for s := range c.sessions.all(ofCredential) {
-				if !t.opens([]byte(token), s.server.id) {
-					t.end(s)
-				} else if len(holders) > 1 {
-					t.config.Shortcut.Changed(s)
+				if t.review(s); len(holders) > 1 {
+					t.changed(s)
 				}
 			}
 		}
 	}
+	for _, port := range e.Ports {
+		if c := t.credentials[credentialKey{port: port.Public}]; c != nil {
+			for s := range c.sessions.all(ofCredential) {
+				t.review(s)
+			}
+		}
+	}
+}
+
+// review ends a session unless its credential still leads to its lease's address.
+func (t *Table) review(s *Session) {
+	if by := s.Credential(); !t.leadsTo(s, t.config.Routes.Get(s.server.id), &by) {
+		t.end(s)
+	}
+}
+
+func (t *Table) leadsTo(s *Session, e *route.Endpoint, by *route.Credential) bool {
+	return e != nil && t.config.Routes.Honours(by, e) && s.address(e, by) == s.Lease.Remote
 }

@@ -2,7 +2,6 @@ package session
 
 import (
 	"errors"
-	"hash/maphash"
 	"math/bits"
 	"net/netip"
 
@@ -13,10 +12,11 @@ import (
 // players apart by our source port, so it sees each socket in one session only.
 // Taking the lowest free socket keeps the pool small, and so the batches large.
 type leases struct {
-	config  *Config
-	sockets []sharedSocket // by slot; open while in use
-	pools   map[netip.AddrPort]*pool
-	turn    int
+	config    *Config
+	sockets   []sharedSocket // by slot; open while in use
+	pools     map[netip.AddrPort]*pool
+	turn      int
+	tentative int // leases of tentative sessions, open or at rest
 }
 
 type sharedSocket struct {
@@ -26,19 +26,14 @@ type sharedSocket struct {
 
 // pool is the slots that one server address has in use or at rest.
 type pool struct {
-	taken        []uint64
-	first, count int
+	taken                   []uint64
+	first, count, tentative int
 }
 
 var errNoSlot = errors.New("every source port is in use")
 
 func newLeases(config *Config) leases {
 	return leases{config: config, pools: map[netip.AddrPort]*pool{}}
-}
-
-func (l *leases) scarce(server netip.AddrPort) bool {
-	p := l.pools[server]
-	return p != nil && p.count >= l.config.MaxSockets*3/4
 }
 
 // take finds a socket for s.Lease.Remote.
@@ -83,10 +78,19 @@ func (l *leases) occupy(s *Session, p *pool, slot int) {
 	p.count++
 	l.pools[s.Lease.Remote] = p
 	l.sockets[slot].users++
-	s.slot, s.Lease.Socket = int32(slot), l.sockets[slot].Socket
+	s.slot, s.Lease.Socket = uint16(slot), l.sockets[slot].Socket
+	l.countTentative(s, +1)
+}
+
+func (l *leases) countTentative(s *Session, change int) {
+	if s.tentative.Load() {
+		l.tentative += change
+		l.pools[s.Lease.Remote].tentative += change
+	}
 }
 
 func (l *leases) free(s *Session) {
+	l.countTentative(s, -1)
 	p := l.pools[s.Lease.Remote]
 	p.taken[s.slot/64] &^= 1 << (s.slot % 64)
 	if p.count--; p.count == 0 {
@@ -109,22 +113,4 @@ func (p *pool) lowestFree() int {
 		slot += run
 	}
 	return slot
-}
-
-// knocks remembers recent senders in fixed space; a newer one may push one out.
-type knocks struct {
-	seed maphash.Seed
-	seen []uint32
-}
-
-// again notes a sender, and reports whether it was noted before.
-func (k *knocks) again(sender flow) bool {
-	if k.seen == nil {
-		k.seed, k.seen = maphash.MakeSeed(), make([]uint32, 1<<20)
-	}
-	hash := maphash.Comparable(k.seed, sender)
-	cell, mark := &k.seen[hash%uint64(len(k.seen))], uint32(hash>>32)|1
-	known := *cell == mark
-	*cell = mark
-	return known
 }

@@ -9,6 +9,9 @@ type listKind uint8
 const (
 	ofServer listKind = iota
 	ofCredential
+	tentativeOfSource
+	tentativeOfServer
+	tentativeOfAll
 	listKinds
 )
 
@@ -17,7 +20,6 @@ type link struct{ prev, next *Session }
 // list holds sessions, oldest first.
 type list struct {
 	first, last *Session
-	size        int
 }
 
 func (l *list) add(kind listKind, s *Session) {
@@ -28,7 +30,6 @@ func (l *list) add(kind listKind, s *Session) {
 		l.last.links[kind].next = s
 	}
 	l.last = s
-	l.size++
 }
 
 func (l *list) remove(kind listKind, s *Session) {
@@ -44,7 +45,6 @@ func (l *list) remove(kind listKind, s *Session) {
 		at.next.links[kind].prev = at.prev
 	}
 	s.links[kind] = link{}
-	l.size--
 }
 
 // all allows the session that it yields to be removed.

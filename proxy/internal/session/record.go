@@ -9,67 +9,92 @@ import (
 	"github.com/postern-proxy/postern/route"
 )
 
-// Record is a UDP session written out. It holds the token, so it is a secret.
+// Record is a UDP session written out. It holds the credential, so it is a secret.
 type Record struct {
 	Server route.ID `json:"server"`
 	UID    string   `json:"uid,omitempty"`
-	Token  []byte   `json:"token,omitempty"`
+
+	Secret    []byte `json:"secret,omitempty"`
+	Ticket    bool   `json:"ticket,omitempty"`
+	PlayerID  uint64 `json:"player_id,omitempty"`
+	Dedicated uint16 `json:"dedicated,omitempty"`
+
 	// Upstream and Slot are the lease.
 	Upstream netip.AddrPort `json:"upstream"`
-	Slot     int            `json:"slot"`
-	// Player is zero if the session has ended and only its lease rests.
+	Slot     uint16         `json:"slot"`
+
+	// Player is zero if only the lease is to be kept, at rest.
 	Player netip.AddrPort `json:"player,omitzero"`
+	Real   netip.AddrPort `json:"real,omitzero"`
 	// Local and Port are where the player sends to.
-	Local netip.Addr    `json:"local,omitzero"`
-	Port  uint16        `json:"port,omitempty"`
-	Age   time.Duration `json:"age"`
-	Idle  time.Duration `json:"idle"`
+	Local netip.Addr `json:"local,omitzero"`
+	Port  uint16     `json:"port,omitempty"`
+
+	Age       time.Duration `json:"age"`
+	Idle      time.Duration `json:"idle"`
+	Tentative bool          `json:"tentative,omitempty"`
 }
 
-// Records lists the UDP sessions, and returns their upstream sockets by slot.
-func (t *Table) Records() (records []Record, sockets map[int]*socket.Socket) {
+// Records lists the UDP sessions, or only those that have changed since the last
+// call, and returns their upstream sockets by slot.
+func (t *Table) Records(onlyChanged bool) (records []Record, sockets map[uint16]*socket.Socket) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	now, sockets := t.Now(), map[int]*socket.Socket{}
+	now, sockets := t.Now(), map[uint16]*socket.Socket{}
 	for s := range t.byLease.Values() {
-		t.config.Shortcut.Refresh(s)
-		r := Record{
-			Server: s.server.id, UID: s.server.uid, Token: []byte(s.Token()),
-			Upstream: s.Lease.Remote, Slot: int(s.slot),
-			Age: now - s.opened, Idle: now - s.lastHeard(),
+		if !onlyChanged || s.version == t.version {
+			t.config.Shortcut.Refresh(s)
+			records, sockets[s.slot] = append(records, s.record(now)), s.Lease.Socket
 		}
-		if p := s.Player(); p != nil {
-			r.Player, r.Local, r.Port = p.Remote, p.Local, p.Socket.Addr.Port()
-		}
-		records, sockets[r.Slot] = append(records, r), s.Lease.Socket
 	}
+	t.version++
 	return records, sockets
 }
 
+func (s *Session) record(now Time) Record {
+	by := s.Credential()
+	r := Record{
+		Server: s.server.id, UID: s.server.uid,
+		Secret: by.Secret, Ticket: by.Ticket, PlayerID: by.Player, Dedicated: by.Port,
+		Upstream: s.Lease.Remote, Slot: s.slot,
+		Age: now - s.opened, Idle: now - s.lastHeard(), Tentative: s.tentative.Load(),
+	}
+	if p := s.Player(); p != nil && p.Socket.Channel == 0 {
+		r.Player, r.Real, r.Local, r.Port = p.Remote, p.Real, p.Local, p.Socket.Addr.Port()
+	}
+	return r
+}
+
 // Restore enters a session that another table wrote out, on its upstream socket
-// and its listener. No limit applies: the match is under way. If the routes no
-// longer allow it, or listener is nil, only its lease is entered, to rest.
+// and its listener, in place of an earlier record of its lease. No limit applies:
+// the match is under way. If the routes no longer allow it, or listener is nil,
+// only its lease is entered, to rest.
 func (t *Table) Restore(r Record, upstream, listener *socket.Socket) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if upstream == nil || r.Slot < 0 || r.Slot > 0xffff {
-		return errors.New("the session has no upstream socket")
+	now, shared := t.Now(), t.leases.at(int(r.Slot))
+	if upstream == nil || shared.Socket != nil && shared.Socket != upstream {
+		return errors.New("the session's upstream socket is missing, or not that of its slot")
 	}
-	now, shared := t.Now(), t.leases.at(r.Slot)
 	s := &Session{Lease: socket.Peer{Socket: upstream, Remote: r.Upstream}, opened: now - r.Age}
-	if shared.Socket != nil && shared.Socket != upstream || t.ByLease(&s.Lease) != nil {
-		return errors.New("the session's lease is taken")
-	}
-	shared.Socket = upstream
-	t.leases.occupy(s, t.leases.pool(r.Upstream), r.Slot)
+	s.tentative.Store(r.Tentative)
+	s.replyCredit.Store(unlimited)
 	s.HeardPlayer(now - r.Idle)
 	s.HeardServer(now - r.Idle)
 
-	e := t.config.Routes.Get(r.Server)
-	if listener != nil && r.Player.IsValid() && e != nil && e.UID == r.UID && e.UDP == r.Upstream &&
-		e.State != route.Closed && t.opens(r.Token, e.ID) && t.config.Policy.Check(e) == nil {
-		t.add(s, e, string(r.Token))
-		t.seat(s, socket.Peer{Socket: listener, Remote: r.Player, Local: r.Local})
+	shared.Socket = upstream
+	shared.users++ // so that it stays open while the lease changes hands
+	if earlier := t.ByLease(&s.Lease); earlier != nil {
+		t.end(earlier)
+		t.forget(earlier)
+	}
+	t.leases.occupy(s, t.leases.pool(r.Upstream), int(r.Slot))
+	shared.users--
+
+	e, by := t.config.Routes.Get(r.Server), &route.Credential{Secret: r.Secret, Ticket: r.Ticket, Player: r.PlayerID, Port: r.Dedicated}
+	if listener != nil && r.Player.IsValid() && t.leadsTo(s, e, by) && e.UID == r.UID && e.State != route.Closed && t.config.Policy.Check(e) == nil {
+		s.server, s.source = t.serverOf(e), t.sourceOf(r.Real.Addr())
+		t.add(s, &Caller{r.Real, socket.Peer{Socket: listener, Remote: r.Player, Local: r.Local}}, by)
 		return nil
 	}
 	s.server, s.ended = &server{id: r.Server, uid: r.UID}, now

@@ -1,5 +1,5 @@
 // Package session admits players to servers, and ends their sessions at the
-// right time. UDP and TCP share it.
+// right time. Every way in shares it.
 //
 // Packets find their session without a lock, on any worker. Whatever opens,
 // moves or ends one takes the table's mutex.
@@ -18,50 +18,94 @@ import (
 // Time is a reading of a Table's monotonic clock.
 type Time = time.Duration
 
-// Session is one player's traffic with one server.
+// Session is one player's traffic with one server. The fields that each packet
+// touches come first, and lie together.
 type Session struct {
+	server     *server
+	player     atomic.Pointer[Player] // nil for a stream, and once ended
+	credential atomic.Pointer[credential]
+	preamble   atomic.Pointer[preamble]
+
+	lastFromPlayer, lastFromServer atomic.Int64
+	replyCredit                    atomic.Int32 // see allowance.go
+	tentative                      atomic.Bool  // see limits.go
+
 	// Lease is the server's address and, for UDP, the socket that the server sees.
 	// It never changes.
 	Lease socket.Peer
 
-	server     *server
-	player     atomic.Pointer[Player] // nil for a stream, and once ended
-	credential atomic.Pointer[credential]
-
-	lastFromPlayer, lastFromServer atomic.Int64
-
-	opened Time
+	packetsDue, bytesDue pace
+	opened               Time
+	hangUp               func() // nil for UDP
 
 	// The rest belongs to the table's mutex.
-	ended  Time // 0 while it lives
-	due    Time // when to look at it next
-	timer  int32
-	slot   int32  // of the lease's socket
-	hangUp func() // nil for UDP
-	links  [listKinds]link
+	ended   Time // 0 while it lives
+	due     Time // when to look at it next
+	timer   int32
+	slot    uint16 // of the lease's socket
+	version uint16 // the table's, when it last changed
+	source  *source
+	links   [listKinds]link
 }
 
 // Player is the replaceable side of a UDP session. It is immutable.
 type Player struct {
-	socket.Peer
 	session *Session
-	next    atomic.Pointer[Player] // the same address, talking to another server
+	next    atomic.Pointer[Player] // the same peer, talking to another server
+	Caller
 }
 
-// server and credential exist while they have sessions.
+// Caller is who asks for a session.
+type Caller struct {
+	// Real is Remote, unless a load balancer has said who is behind it.
+	Real netip.AddrPort
+	socket.Peer
+}
+
+// server exists while it has sessions.
 type server struct {
 	id       route.ID
 	uid      string
+	current  atomic.Pointer[route.Endpoint]
+	sessions list
+	tickets  map[uint64]*Session // UDP sessions, by player
+	scope
+}
+
+// credential exists while it has sessions.
+type credential struct {
+	credentialKey
+	player   uint64
 	sessions list
 }
 
-type credential struct {
-	token    string
-	sessions list
+type credentialKey struct {
+	secret string
+	port   uint16
+	ticket bool
 }
 
 // Player returns where replies go, or nil if the session has ended.
 func (s *Session) Player() *Player { return s.player.Load() }
+
+// Server returns the server's identity.
+func (s *Session) Server() route.ID { return s.server.id }
+
+// Credential returns what admitted the session.
+func (s *Session) Credential() route.Credential {
+	c := s.credential.Load()
+	if c == nil {
+		return route.Credential{}
+	}
+	return route.Credential{Secret: []byte(c.secret), Ticket: c.ticket, Player: c.player, Port: c.port}
+}
+
+func (s *Session) secret() string {
+	if c := s.credential.Load(); c != nil {
+		return c.secret
+	}
+	return ""
+}
 
 // HeardPlayer keeps the session alive.
 func (s *Session) HeardPlayer(now Time) { s.lastFromPlayer.Store(int64(now)) }
@@ -73,17 +117,6 @@ func (s *Session) lastHeard() Time {
 	return Time(max(s.lastFromPlayer.Load(), s.lastFromServer.Load()))
 }
 
-// Server returns the server's identity.
-func (s *Session) Server() route.ID { return s.server.id }
-
-// Token returns what admitted the session, if anything.
-func (s *Session) Token() string {
-	if c := s.credential.Load(); c != nil {
-		return c.token
-	}
-	return ""
-}
-
 func (s *Session) protocol() meter.Protocol {
 	if s.hangUp != nil {
 		return meter.TCP
@@ -92,19 +125,21 @@ func (s *Session) protocol() meter.Protocol {
 }
 
 // address returns where a server takes the session's protocol.
-func (s *Session) address(e *route.Endpoint) netip.AddrPort {
+func (s *Session) address(e *route.Endpoint, by *route.Credential) netip.AddrPort {
+	udp, tcp := e.Addresses(by.Port)
 	if s.protocol() == meter.TCP {
-		return e.TCP
+		return tcp
 	}
-	return e.UDP
+	return udp
 }
 
 // flow is a peer as plain bytes, which hash in one step.
 type flow struct {
 	remote, local         [16]byte
 	remotePort, localPort uint16
+	channel               uint32
 }
 
 func flowOf(p *socket.Peer) flow {
-	return flow{p.Remote.Addr().As16(), p.Local.As16(), p.Remote.Port(), p.Socket.Addr.Port()}
+	return flow{p.Remote.Addr().As16(), p.Local.As16(), p.Remote.Port(), p.Socket.Addr.Port(), p.Socket.Channel}
 }

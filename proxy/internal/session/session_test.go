@@ -32,9 +32,9 @@ func address(port int) netip.AddrPort {
 }
 
 func newBench(t *testing.T, sockets int) *bench {
-	b := &bench{routes: route.NewTable(slog.New(slog.DiscardHandler)), listener: socket.Virtual(address(7777), nil, nil, nil)}
+	b := &bench{routes: route.NewTable(slog.New(slog.DiscardHandler)), listener: &socket.Socket{Addr: address(7777)}}
 	b.Table = NewTable(Config{
-		Routes: b.routes, Meter: &meter.Meter{}, IdleTimeout: idle, MaxSessions: 1 << 20, MaxSockets: sockets, Lanes: 1,
+		Routes: b.routes, Meter: &meter.Meter{}, IdleTimeout: idle, MaxSockets: sockets, Lanes: 1,
 		OpenSocket: func(slot int) (*socket.Socket, error) {
 			b.open++
 			return socket.Virtual(address(40000+slot), nil, nil, func() { b.open-- }), nil
@@ -54,7 +54,7 @@ func (b *bench) player(n int) *socket.Peer {
 }
 
 func (b *bench) send(player int, to *route.Endpoint, token string) (*Session, error) {
-	return b.Datagram(b.player(player), to, []byte(token), b.Now())
+	return b.Datagram(&Caller{address(player), *b.player(player)}, to, &route.Credential{Secret: []byte(token)}, b.Now())
 }
 
 func pass(d time.Duration) {
@@ -137,15 +137,15 @@ func TestWrittenOutAndRestored(t *testing.T) {
 		kept, gone := testenv.Must(old.send(1, e, "kept")), testenv.Must(old.send(2, e, "gone"))
 		pass(idle / 2)
 
-		records, sockets := old.Records()
+		records, sockets := old.Records(false)
 		var read []Record
 		testenv.Must(0, json.Unmarshal(testenv.Must(json.Marshal(records)), &read))
 		e = next.server(1, "kept")
 		for _, r := range read {
 			testenv.Must(0, next.Restore(r, sockets[r.Slot], next.listener))
 		}
-		if s := next.find(next.player(1), &e.ID); s == nil || s.Lease != kept.Lease || s.Token() != "kept" || next.Len() != 1 {
-			t.Fatalf("restored %+v among %d sessions", s, next.Len())
+		if p := next.find(next.player(1), e); p == nil || p.session.Lease != kept.Lease || p.session.secret() != "kept" || next.Len() != 1 {
+			t.Fatalf("restored %+v among %d sessions", p, next.Len())
 		}
 		newcomer := testenv.Must(next.send(3, e, "kept"))
 		if newcomer.Lease == gone.Lease || newcomer.Lease == kept.Lease {
@@ -175,8 +175,10 @@ func TestIndexesAgreeUnderRandomUse(t *testing.T) {
 			case 1:
 				pass(time.Duration(random.IntN(10)) * time.Second)
 			case 2:
-				if b.find(b.player(to), &e.ID) == nil {
-					if b.Move(s, *b.player(to)); b.find(b.player(to), &e.ID) != s || b.find(b.player(player), &e.ID) != nil {
+				if b.find(b.player(to), e) == nil {
+					b.mu.Lock()
+					b.seat(s, &Caller{address(to), *b.player(to)})
+					if b.mu.Unlock(); b.find(b.player(to), e) != s.Player() || b.find(b.player(player), e) != nil {
 						t.Fatalf("step %d: the session did not move", step)
 					}
 				}
@@ -186,8 +188,51 @@ func TestIndexesAgreeUnderRandomUse(t *testing.T) {
 		for range b.byPlayer.Values() {
 			t.Fatal("a player is left")
 		}
-		if left := b.Len() + len(b.servers) + len(b.credentials) + len(b.timers) + len(b.leases.pools) + b.open; left != 0 {
+		if left := b.Len() + len(b.servers) + len(b.sources) + b.leases.tentative + len(b.credentials) + len(b.timers) + len(b.leases.pools) + b.open; left != 0 {
 			t.Errorf("%d entries are left", left)
+		}
+	})
+}
+
+func TestAForgedFloodHoldsLittleAndLocksNoOneOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, 24_000)
+		b.config.Limits = Limits{Total: 1000, NewPerSecond: 2000}
+		e := b.server(1)
+		for n := range 200_000 {
+			forged := socket.Peer{Socket: b.listener, Remote: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, byte(n >> 16), byte(n >> 8), byte(n)}), 9)}
+			_, _ = b.Datagram(&Caller{forged.Remote, forged}, e, &route.Credential{}, b.Now())
+			if n%1000 == 0 {
+				pass(50 * time.Millisecond)
+				_, _ = b.send(10+n/1000, e, "")
+				testenv.Must(b.send(10+n/1000, e, ""))
+			}
+			if held := b.leases.tentative; held > maxTentativePerServer {
+				t.Fatalf("the flood holds %d leases", held)
+			}
+		}
+		for player := range 200 {
+			if b.find(b.player(10+player), e) == nil {
+				t.Errorf("player %d was pushed out", player)
+			}
+		}
+	})
+}
+
+func TestTheRateOfNewSessions(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, 1000)
+		b.config.Limits.NewPerSecond = 100
+		e, player := b.server(1, "abc"), 0
+		for _, want := range []int{100, 150} {
+			var err error
+			for ; err == nil; player++ {
+				_, err = b.send(player, e, "abc")
+			}
+			if b.Len() != want || !errors.Is(err, drop.NewSessionRate) {
+				t.Errorf("%v at %d sessions, want %d", err, b.Len(), want)
+			}
+			pass(time.Second / 2)
 		}
 	})
 }

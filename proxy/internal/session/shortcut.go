@@ -18,9 +18,11 @@ type noShortcut struct{}
 func (noShortcut) Changed(*Session) {}
 func (noShortcut) Refresh(*Session) {}
 
-// Established reports whether the server has answered, and the player has sent again.
+// Established reports whether the server has answered, the player has sent again,
+// and packets need nothing from the table but their rates.
 func (s *Session) Established() bool {
-	return s.lastFromServer.Load() != 0 && Time(s.lastFromPlayer.Load()) > s.opened
+	return s.lastFromServer.Load() != 0 && Time(s.lastFromPlayer.Load()) > s.opened &&
+		s.replyCredit.Load() == unlimited && s.preamble.Load() == nil
 }
 
 // HeardElsewhere notes when a Shortcut last carried a packet from either side.

@@ -64,6 +64,10 @@ func bind(addr netip.AddrPort, before func(_, _ string, raw syscall.RawConn) err
 		return nil, err
 	}
 	conn := packetConn.(*net.UDPConn)
+	if DescriptorsScarce(conn) {
+		conn.Close()
+		return nil, syscall.EMFILE
+	}
 	// Small buffers still work, and their overflows are counted.
 	_, _ = conn.SetReadBuffer(kernelBuffer), conn.SetWriteBuffer(kernelBuffer)
 	if err := control(conn, tune); err != nil {
@@ -73,7 +77,7 @@ func bind(addr netip.AddrPort, before func(_, _ string, raw syscall.RawConn) err
 	return conn, nil
 }
 
-func control(conn *net.UDPConn, do func(fd int) error) error {
+func control(conn syscall.Conn, do func(fd int) error) error {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return err

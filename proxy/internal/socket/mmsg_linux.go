@@ -18,9 +18,9 @@ type vector struct {
 		size uint32
 	}
 	parts [batchSize]struct {
-		payload unix.Iovec
-		info    packetInfo
-		name    name
+		preamble, payload unix.Iovec // in this order
+		info              packetInfo
+		name              name
 	}
 }
 
@@ -93,6 +93,11 @@ func (v *vector) take(i int, d *Datagram) {
 func (v *vector) setSend(i int, m message) {
 	v.point(i, m.payload)
 	h, p := &v.headers[i], &v.parts[i]
+	if len(m.preamble) > 0 {
+		p.preamble.Base, h.Iov = &m.preamble[0], &p.preamble
+		p.preamble.SetLen(len(m.preamble))
+		h.SetIovlen(2)
+	}
 	h.Namelen = p.name.set(m.to.Remote)
 	p.info.body = [24]byte{}
 	size := 0

@@ -2,10 +2,10 @@ package socket
 
 import "slices"
 
-// message is a datagram to send. It borrows both fields until the flush.
+// message is a datagram to send. It borrows its fields until the flush.
 type message struct {
-	to      *Peer
-	payload []byte
+	to                *Peer
+	preamble, payload []byte
 }
 
 // Outbox gathers a worker's outgoing datagrams, so that all for one socket
@@ -22,10 +22,10 @@ type Sent struct {
 	Packets, Bytes, Failed int
 }
 
-// Add queues a datagram.
-func (o *Outbox) Add(to *Peer, payload []byte) {
+// Add queues a datagram, made of a preamble (mostly empty) and a payload.
+func (o *Outbox) Add(to *Peer, preamble, payload []byte) {
 	o.order = append(o.order, uint64(to.Socket.id)<<32|uint64(len(o.queued)))
-	o.queued = append(o.queued, message{to, payload})
+	o.queued = append(o.queued, message{to, preamble, payload})
 }
 
 // Flush sends everything queued, keeping the order within each socket. A

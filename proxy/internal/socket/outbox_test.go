@@ -25,9 +25,9 @@ func TestARefusedDatagramCostsOnlyItself(t *testing.T) {
 			var out Outbox
 			const rounds = 150 // more than one call's worth
 			for i := range rounds {
-				out.Add(&Peer{Socket: from, Remote: netip.AddrPortFrom(server.Addr.Addr(), 0)}, []byte("no port"))
-				out.Add(&Peer{Socket: closed, Remote: server.Addr}, []byte("no socket"))
-				out.Add(&Peer{Socket: from, Remote: server.Addr}, []byte{byte(i)})
+				out.Add(&Peer{Socket: from, Remote: netip.AddrPortFrom(server.Addr.Addr(), 0)}, nil, []byte("no port"))
+				out.Add(&Peer{Socket: closed, Remote: server.Addr}, nil, []byte("no socket"))
+				out.Add(&Peer{Socket: from, Remote: server.Addr}, nil, []byte{byte(i)})
 			}
 			if got, want := out.Flush(), (Sent{Packets: rounds, Bytes: rounds, Failed: 2 * rounds}); got != want {
 				t.Errorf("got %+v, want %+v", got, want)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -110,7 +111,11 @@ func (t *netTransport) send(_ *scratch, out []message) (int, error) {
 	case source.Is6():
 		info = (&ipv6.ControlMessage{Src: source.AsSlice()}).Marshal()
 	}
-	_, _, err := t.conn.WriteMsgUDPAddrPort(out[0].payload, info, out[0].to.Remote)
+	payload := out[0].payload
+	if len(out[0].preamble) > 0 {
+		payload = slices.Concat(out[0].preamble, payload)
+	}
+	_, _, err := t.conn.WriteMsgUDPAddrPort(payload, info, out[0].to.Remote)
 	return 1, err
 }
 

@@ -55,6 +55,9 @@ type Socket struct {
 	// Owner tells the handler what the socket is for.
 	Owner any
 
+	// Channel is not zero for a virtual socket, which is one player's own.
+	Channel uint32
+
 	id uint32
 	transport
 }

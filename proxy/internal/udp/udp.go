@@ -15,6 +15,7 @@ import (
 	"github.com/postern-proxy/postern/internal/drop"
 	"github.com/postern-proxy/postern/proxy/internal/door"
 	"github.com/postern-proxy/postern/proxy/internal/meter"
+	"github.com/postern-proxy/postern/proxy/internal/proxyheader"
 	"github.com/postern-proxy/postern/proxy/internal/session"
 	"github.com/postern-proxy/postern/proxy/internal/socket"
 	"github.com/postern-proxy/postern/route"
@@ -24,13 +25,18 @@ type worker struct {
 	sessions             *session.Table
 	traffic              *meter.Traffic
 	packet               filters.Packet
+	caller               session.Caller // of the packet, if it is from a player
 	toServers, toPlayers socket.Outbox
 }
 
 // NewHandler returns one worker's handler. Sockets that face players are owned
 // by a *door.Door; upstream sockets have no owner.
 func NewHandler(routes *route.Table, sessions *session.Table, traffic *meter.Traffic) socket.Handler {
-	return (&worker{sessions: sessions, traffic: traffic, packet: filters.Packet{Routes: routes}}).handle
+	w := &worker{sessions: sessions, traffic: traffic, packet: filters.Packet{Routes: routes}}
+	w.packet.Admitted = func(secret []byte) (*route.Endpoint, route.Credential) {
+		return sessions.Admitted(&w.caller.Peer, secret)
+	}
+	return w.handle
 }
 
 func (w *worker) handle(batch []socket.Datagram) {
@@ -54,26 +60,51 @@ func (w *worker) handle(batch []socket.Datagram) {
 // fromPlayer fails only if no server gets the datagram.
 func (w *worker) fromPlayer(in *door.Door, d *socket.Datagram, now session.Time) error {
 	p, err := w.load(d)
-	if err == nil {
-		err = in.Route(in.Chain(), p)
-	}
 	if err != nil {
+		return err
+	}
+	if err := w.identify(in, d); err != nil {
+		return err
+	}
+	if err := in.Route(in.Chain(), p); err != nil {
 		return err
 	}
 	taken := false
 	for i, server := range p.Servers() {
-		s, refusal := w.sessions.Datagram(&d.Peer, server, p.Credential(i).Secret, now)
-		if refusal != nil {
-			err = refusal
+		by := p.Credential(i)
+		var s *session.Session
+		if s, err = w.sessions.Datagram(&w.caller, server, &by, now); err != nil {
 			continue
 		}
-		w.toServers.Add(&s.Lease, p.Bytes())
-		taken = true
+		if err = w.sessions.Charge(s, d.Size, now); err == nil {
+			w.toServers.Add(&s.Lease, s.Preamble(), p.Bytes())
+			taken = true
+		}
 	}
 	if taken {
 		return nil
 	}
 	return err
+}
+
+// identify finds who the packet is from. A load balancer says so in a header, on
+// every datagram or only on the first.
+func (w *worker) identify(in *door.Door, d *socket.Datagram) error {
+	w.caller = session.Caller{Real: d.Remote, Peer: d.Peer}
+	if !in.Trusts(d.Remote.Addr()) {
+		return nil
+	}
+	source, size, err := proxyheader.ParseDatagram(w.packet.Bytes())
+	if err != nil {
+		return drop.BadProxyHeader
+	}
+	if w.packet.Trim(size, 0); source.IsValid() {
+		w.caller.Real = source
+	} else if known := w.sessions.ByPeer(&d.Peer); known != nil {
+		w.caller.Real = known.Real
+	}
+	w.packet.From = w.caller.Real
+	return nil
 }
 
 func (w *worker) fromServer(d *socket.Datagram, now session.Time) error {
@@ -90,11 +121,14 @@ func (w *worker) fromServer(d *socket.Datagram, now session.Time) error {
 	if err != nil {
 		return err
 	}
-	p.To = player.Remote
+	p.To = player.Real
 	if err := player.Socket.Owner.(*door.Door).Chain().Write(p); err != nil {
 		return err
 	}
-	w.toPlayers.Add(&player.Peer, p.Bytes())
+	if !s.MayReply(len(p.Bytes())) {
+		return drop.Unproven
+	}
+	w.toPlayers.Add(&player.Peer, nil, p.Bytes())
 	return nil
 }
 

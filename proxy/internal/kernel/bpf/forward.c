@@ -17,6 +17,7 @@
 #define DECLINE TC_ACT_UNSPEC // on to the next program, then the stack
 #define IP_FRAGMENT 0x3fff
 #define HOP_LIMIT 64
+#define SECOND 1000000000ULL
 
 // Scratch space. It is not on the stack, where each first write costs a
 // speculation barrier unless the loader has CAP_PERFMON.
@@ -161,6 +162,22 @@ static __always_inline enum verdict charge_window(struct rule *rule, __u64 now)
 	return UNKNOWN;
 }
 
+static __always_inline void spend(__u64 *due, __u64 units, __u32 per_second, __u64 now)
+{
+	if (per_second)
+		*due = (*due > now ? *due : now) + units * SECOND / per_second;
+}
+
+// keeps_pace is session.Table.Charge, with a budget of its own.
+static __always_inline int keeps_pace(struct rule *rule, __u32 size, __u64 now)
+{
+	if (rule->packets_due >= now + SECOND || rule->bytes_due >= now + SECOND)
+		return 0;
+	spend(&rule->packets_due, 1, rule->packet_rate, now);
+	spend(&rule->bytes_due, size, rule->byte_rate, now);
+	return 1;
+}
+
 // cut_prefix moves the payload, not the headers: a checksum that is left to the
 // device would go on starting at the old place.
 static __always_inline long cut_prefix(struct __sk_buff *skb, struct work *w, __u32 start, __u32 cut, __u64 kept)
@@ -263,6 +280,10 @@ static __always_inline int forward_family(struct __sk_buff *skb, const int v6)
 		return TC_ACT_SHOT;
 	case WITHIN:
 		rule->last_seen = now;
+	}
+	if (!keeps_pace(rule, size, now)) {
+		count->over_pace++;
+		return TC_ACT_SHOT;
 	}
 
 	if (rewrite(skb, w, size, cut, at_end, v6)) { // only for lack of memory

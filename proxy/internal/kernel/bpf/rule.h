@@ -28,10 +28,11 @@ struct rule {
 	__u8 token_size, token_at_end, token_removed;
 	__u8 seen;            // the program has met a packet of this rule
 	__u32 confirmed_at;   // the interface on which it then began to forward them
-	__u32 window_bucket;  // with the next three, the sender's LocalRateLimit
+	__u32 window_bucket;  // with the other window fields, the sender's LocalRateLimit
 	__u32 window_packets, window_ticks;
+	__u32 packet_rate, byte_rate; // the session's own, per second
 	__u64 window_sender;
-	__u64 last_seen;
+	__u64 last_seen, packets_due, bytes_due;
 	__u64 token[MAX_TOKEN / 8];
 };
 
@@ -44,7 +45,7 @@ struct {
 } rules SEC(".maps");
 
 struct counters {
-	__u64 packets, bytes, rate_limited, failed;
+	__u64 packets, bytes, rate_limited, over_pace, failed;
 };
 
 struct {

@@ -1,0 +1,78 @@
+package proxy
+
+import (
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/proxy/internal/door"
+	"github.com/postern-proxy/postern/proxy/internal/hostname"
+	"github.com/postern-proxy/postern/proxy/internal/tcp"
+	"github.com/postern-proxy/postern/route"
+)
+
+// openDoors opens every way in that the options ask for.
+func (p *Proxy) openDoors() error {
+	o := &p.options
+	err := p.openShared()
+	// A number that was free for UDP may be taken for TCP.
+	for tries := 0; err != nil && o.Port == 0 && tries < 20; tries++ {
+		p.listeners.closeAll()
+		err = p.openShared()
+	}
+	if err == nil && o.TLSPassthroughPort != 0 {
+		err = p.serveTCP(o.TLSPassthroughPort, p.byHostname(hostname.TLS))
+	}
+	if err == nil && o.MinecraftPort != 0 {
+		err = p.serveTCP(o.MinecraftPort, p.byHostname(hostname.Minecraft))
+	}
+	if err == nil && o.PortRange != (PortRange{}) {
+		p.startDedicatedPorts()
+	}
+	return err
+}
+
+func (p *Proxy) openShared() error {
+	o, in := &p.options, p.doors.Shared()
+	number, sockets := o.Port, o.Workers
+	if o.Datapath == Portable {
+		sockets = 1 // only Linux shares out a port's datagrams
+	}
+	if !o.NoUDP {
+		l, err := p.listeners.openUDP(number, sockets, in)
+		if err != nil {
+			return err
+		}
+		p.addr, number = l.addr, l.addr.Port()
+	}
+	if !o.NoTCP {
+		l, err := p.listeners.openTCP(number)
+		if err != nil {
+			return err
+		}
+		p.addr = l.addr
+		p.streams.Serve(l.tcp, tcp.Through(in))
+	}
+	return nil
+}
+
+func (p *Proxy) serveTCP(number uint16, entrance tcp.Entrance) error {
+	l, err := p.listeners.openTCP(number)
+	if err == nil {
+		p.streams.Serve(l.tcp, entrance)
+	}
+	return err
+}
+
+// byHostname returns the entrance for a protocol that opens with a host name.
+func (p *Proxy) byHostname(parse func([]byte) (name string, need int, err error)) tcp.Entrance {
+	return func(sent []byte) (*door.Door, int, error) {
+		name, need, err := parse(sent)
+		if err != nil {
+			return nil, 0, drop.NoHostname
+		}
+		return p.doorToHost(name), need, nil
+	}
+}
+
+func (p *Proxy) doorToHost(name string) *door.Door {
+	find := func(t *route.Table) *route.Endpoint { return t.ByHostname(name, p.options.Domain) }
+	return p.doors.To(find, route.Credential{}, drop.UnknownHostname)
+}

@@ -1,0 +1,152 @@
+package session
+
+import (
+	"github.com/postern-proxy/postern/proxy/internal/meter"
+	"github.com/postern-proxy/postern/proxy/internal/socket"
+	"github.com/postern-proxy/postern/route"
+)
+
+// ByLease returns the session that a datagram from a server belongs to, or nil.
+func (t *Table) ByLease(from *socket.Peer) *Session { return t.byLease.Get(flowOf(from)) }
+
+// ByPeer returns the player side of one of a peer's sessions, or nil.
+func (t *Table) ByPeer(from *socket.Peer) *Player { return t.byPlayer.Get(flowOf(from)) }
+
+// Admitted returns the server with which a peer has a session under a secret, or nil.
+func (t *Table) Admitted(from *socket.Peer, secret []byte) (*route.Endpoint, route.Credential) {
+	for p := t.ByPeer(from); p != nil; p = p.next.Load() {
+		if c := p.session.credential.Load(); c != nil && c.secret == string(secret) {
+			return p.session.server.current.Load(), route.Credential{Secret: secret, Ticket: c.ticket, Player: c.player}
+		}
+	}
+	return nil, route.Credential{}
+}
+
+// find returns the player side of a peer's session with a server, or nil.
+func (t *Table) find(from *socket.Peer, e *route.Endpoint) *Player {
+	for p := t.ByPeer(from); p != nil; p = p.next.Load() {
+		if server := p.session.server; server.current.Load() == e || server.id == e.ID {
+			return p
+		}
+	}
+	return nil
+}
+
+// serverOf returns a server's record, which is only kept once it has a session.
+func (t *Table) serverOf(e *route.Endpoint) *server {
+	s := t.servers[e.ID]
+	if s == nil {
+		s = &server{id: e.ID, uid: e.UID}
+		s.current.Store(e)
+	}
+	return s
+}
+
+// add enters a session, which has its server, source and lease, in every index.
+func (t *Table) add(s *Session, from *Caller, by *route.Credential) {
+	t.servers[s.server.id] = s.server
+	s.server.sessions.add(ofServer, s)
+	t.join(s)
+	t.setCredential(s, by)
+	t.config.Meter.Sessions[s.protocol()].Opened()
+	if s.protocol() == meter.TCP {
+		return
+	}
+	if by.Ticket {
+		if s.server.tickets == nil {
+			s.server.tickets = map[uint64]*Session{}
+		}
+		s.server.tickets[by.Player] = s
+	}
+	t.byLease.Set(flowOf(&s.Lease), s)
+	t.timers.set(s, s.lastHeard()+t.config.IdleTimeout)
+	t.seat(s, from)
+}
+
+func (t *Table) end(s *Session) {
+	if s.ended != 0 {
+		return
+	}
+	s.ended = t.Now()
+	t.config.Meter.Sessions[s.protocol()].Ended(s.ended - s.opened)
+	if c := s.credential.Load(); c != nil && s.server.tickets[c.player] == s {
+		delete(s.server.tickets, c.player)
+	}
+	t.setCredential(s, &route.Credential{})
+	t.leave(s)
+	if s.server.sessions.remove(ofServer, s); s.server.size == 0 {
+		delete(t.servers, s.server.id)
+	}
+	if s.protocol() == meter.TCP {
+		t.timers.clear(s)
+		s.hangUp()
+		return
+	}
+	t.unseat(s.player.Swap(nil))
+	t.changed(s)
+	t.timers.set(s, s.ended+leaseRest)
+}
+
+func (t *Table) endAll(server *server) {
+	for s := range server.sessions.all(ofServer) {
+		t.end(s)
+	}
+}
+
+func (t *Table) changed(s *Session) {
+	if s.protocol() == meter.UDP {
+		s.version = t.version
+		t.config.Shortcut.Changed(s)
+	}
+}
+
+// seat gives a UDP session its player side, or another. The server notices nothing.
+func (t *Table) seat(s *Session, at *Caller) {
+	if t.config.Announce == Every {
+		s.announce(Every, at)
+	}
+	p, key := &Player{Caller: *at, session: s}, flowOf(&at.Peer)
+	p.next.Store(t.byPlayer.Get(key))
+	t.byPlayer.Set(key, p)
+	if old := s.player.Swap(p); old != nil {
+		t.unseat(old)
+	}
+	t.changed(s)
+}
+
+// unseat leaves p's own link, for readers that stand on it.
+func (t *Table) unseat(p *Player) {
+	key, next := flowOf(&p.Peer), p.next.Load()
+	switch before := t.byPlayer.Get(key); {
+	case before != p:
+		for before.next.Load() != p {
+			before = before.next.Load()
+		}
+		before.next.Store(next)
+	case next != nil:
+		t.byPlayer.Set(key, next)
+	default:
+		t.byPlayer.Delete(key)
+	}
+	if p.Socket.Channel != 0 { // it carried this player alone
+		p.Socket.Close()
+	}
+}
+
+func (t *Table) setCredential(s *Session, by *route.Credential) {
+	if old := s.credential.Load(); old != nil {
+		if old.sessions.remove(ofCredential, s); old.sessions.first == nil {
+			delete(t.credentials, old.credentialKey)
+		}
+	}
+	key := credentialKey{string(by.Secret), by.Port, by.Ticket}
+	c := t.credentials[key]
+	if key != (credentialKey{}) {
+		if c == nil {
+			c = &credential{credentialKey: key, player: by.Player}
+			t.credentials[key] = c
+		}
+		c.sessions.add(ofCredential, s)
+	}
+	s.credential.Store(c)
+}

@@ -1,0 +1,117 @@
+package tcp
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/proxy/internal/session"
+)
+
+// Link is an admitted connection to a server. It must be relayed or closed.
+type Link struct {
+	// Server is closed when the session ends.
+	Server net.Conn
+
+	relay   *Relay
+	session *session.Session
+	ended   context.Context
+}
+
+// Dial routes an opening, and connects to the first of its servers that answers.
+// The error is a reason to count.
+func (r *Relay) Dial(ctx context.Context, o *Opening) (link *Link, err error) {
+	p := &filters.Packet{Routes: r.Routes, Stream: true, From: o.From.Real}
+	p.Reset(o.Packet, 0, len(o.Packet))
+	if err := o.Door.Route(o.Chain, p); err != nil {
+		return nil, err
+	}
+	for i, server := range p.Servers() {
+		ended, hangUp := context.WithCancel(context.Background())
+		by := p.Credential(i)
+		link = &Link{relay: r, ended: ended}
+		if link.session, err = r.Sessions.Stream(&o.From, server, &by, hangUp); err != nil {
+			hangUp()
+			continue
+		}
+		stop := context.AfterFunc(ctx, link.Close)
+		err = link.connect(o, p.Bytes())
+		if stop(); err == nil {
+			return link, nil
+		}
+		link.Close()
+	}
+	return nil, err
+}
+
+func (l *Link) connect(o *Opening, packet []byte) error {
+	r, to := l.relay, l.session.Lease.Remote
+	if err := o.Chain.Write(&filters.Packet{Routes: r.Routes, Stream: true, From: to, To: o.From.Real}); err != nil {
+		return err
+	}
+	server, err := (&net.Dialer{Timeout: r.DialTimeout}).DialContext(l.ended, "tcp", to.String())
+	if err != nil {
+		r.Log.Debug("cannot reach a server over TCP", "err", err)
+		return drop.DialFailed
+	}
+	l.Server = server
+	context.AfterFunc(l.ended, func() { server.Close() })
+	if first := slices.Concat(l.session.Preamble(), packet, o.Rest); len(first) > 0 {
+		_ = server.SetWriteDeadline(time.Now().Add(r.DialTimeout))
+		if _, err := server.Write(first); err != nil {
+			return drop.DialFailed
+		}
+		_ = server.SetWriteDeadline(time.Time{})
+		r.Traffic.Read.Sent(1, len(packet)+len(o.Rest))
+	}
+	return nil
+}
+
+// Close ends the session.
+func (l *Link) Close() { l.relay.Sessions.End(l.session) }
+
+// Relay copies both ways in the background, and closes player when the session
+// ends. It starts new goroutines, because an idle connection should not keep the
+// stack that dialling grew.
+func (l *Link) Relay(player net.Conn) {
+	context.AfterFunc(l.ended, func() { player.Close() })
+	var finished atomic.Int32
+	start := func(dst, src net.Conn, moved func(int)) {
+		l.relay.running.Go(func() {
+			err := pump(dst, src, moved)
+			if err == nil {
+				err = closeWrite(dst)
+			}
+			if finished.Add(1) == 2 || err != nil && !errors.Is(err, errWrite) {
+				l.Close()
+			} else {
+				// No read is left that would notice if this side vanished.
+				l.relay.Sessions.ExpireWhenIdle(l.session)
+			}
+		})
+	}
+	start(l.Server, player, l.movedToServer)
+	start(player, l.Server, l.movedToPlayer)
+}
+
+func (l *Link) movedToServer(size int) {
+	now := l.relay.Sessions.Now()
+	l.relay.Traffic.Read.Sent(1, size)
+	l.session.HeardPlayer(now)
+	if pause := l.relay.Sessions.Throttle(l.session, size, now); pause > 0 {
+		select {
+		case <-time.After(pause):
+		case <-l.ended.Done():
+		}
+	}
+}
+
+func (l *Link) movedToPlayer(size int) {
+	l.relay.Traffic.Write.Sent(1, size)
+	l.session.HeardServer(l.relay.Sessions.Now())
+}

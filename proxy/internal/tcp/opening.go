@@ -1,0 +1,95 @@
+package tcp
+
+import (
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/proxy/internal/door"
+	"github.com/postern-proxy/postern/proxy/internal/proxyheader"
+	"github.com/postern-proxy/postern/proxy/internal/session"
+	"github.com/postern-proxy/postern/proxy/internal/socket"
+)
+
+// Opening is all that admission needs to know of a connection.
+type Opening struct {
+	From  session.Caller
+	Door  *door.Door
+	Chain *filters.Chain // the door's, when Packet was sized
+	// Packet goes through the chain. Rest, which was read with it, follows as it is.
+	Packet, Rest []byte
+}
+
+// CallerOf returns who is at the other end of a connection.
+func CallerOf(conn net.Conn) session.Caller {
+	remote := socket.AddrOf(conn.RemoteAddr())
+	return session.Caller{Real: remote, Peer: socket.Peer{Socket: &socket.Socket{Addr: socket.AddrOf(conn.LocalAddr())}, Remote: remote}}
+}
+
+func (r *Relay) readOpening(conn net.Conn, entrance Entrance) (*Opening, error) {
+	_ = conn.SetReadDeadline(time.Now().Add(r.OpeningTimeout))
+	from, sent, err := r.ReadCaller(conn)
+	if err != nil {
+		return nil, err
+	}
+	o := &Opening{From: from}
+	sent, err = readUntil(conn, sent, func(sent []byte) (need int, err error) {
+		o.Door, need, err = entrance(sent)
+		return need, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	o.Chain = o.Door.Chain()
+	size, err := o.Chain.Opening()
+	if err != nil {
+		return nil, drop.NoStreams
+	}
+	if sent, err = readUntil(conn, sent, func([]byte) (int, error) { return size, nil }); err != nil {
+		return nil, err
+	}
+	o.Packet, o.Rest = sent[:size:size], sent[size:]
+	_ = conn.SetReadDeadline(time.Time{})
+	return o, nil
+}
+
+// ReadCaller takes the PROXY header off a connection from a trusted load balancer.
+// If there is none, it returns the few bytes that it read to find that out.
+func (r *Relay) ReadCaller(conn net.Conn) (from session.Caller, sent []byte, err error) {
+	if from = CallerOf(conn); !r.Doors.Trusts(from.Remote.Addr()) {
+		return from, nil, nil
+	}
+	var size int
+	sent, err = readUntil(conn, nil, func(sent []byte) (int, error) {
+		source, need, err := proxyheader.Parse(sent)
+		if err != nil {
+			return 0, drop.BadProxyHeader
+		}
+		if size = need; source.IsValid() {
+			from.Real = source
+		}
+		return need, nil
+	})
+	if err != nil {
+		return from, nil, err
+	}
+	return from, sent[size:], nil
+}
+
+// readUntil adds to sent until it has as many bytes as need asks for, and no more.
+func readUntil(conn net.Conn, sent []byte, need func([]byte) (int, error)) ([]byte, error) {
+	for {
+		have := len(sent)
+		size, err := need(sent)
+		if err != nil || size <= have {
+			return sent, err
+		}
+		sent = slices.Grow(sent, size-have)[:size]
+		if _, err := io.ReadFull(conn, sent[have:]); err != nil {
+			return nil, drop.OpeningIncomplete
+		}
+	}
+}

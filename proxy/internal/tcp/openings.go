@@ -1,0 +1,76 @@
+package tcp
+
+import (
+	"container/list"
+	"net"
+	"sync"
+
+	"github.com/postern-proxy/postern/proxy/internal/session"
+	"github.com/postern-proxy/postern/proxy/internal/socket"
+)
+
+// Openings bounds the connections that have not yet said where they want to go.
+// When it is full the slowest gives way, so stalling clients lock no one out.
+type Openings struct {
+	Max int
+
+	mu       sync.Mutex
+	closed   bool
+	waiting  list.List // of *waiter, oldest first
+	bySource map[[16]byte]int
+}
+
+type waiter struct {
+	conn   net.Conn
+	source [16]byte
+	place  *list.Element // nil once it has left
+}
+
+func (o *Openings) begin(conn net.Conn) (end func(), ok bool) {
+	w := &waiter{conn: conn, source: session.SourceKey(socket.AddrOf(conn.RemoteAddr()).Addr())}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	full := o.waiting.Len() >= o.Max
+	if o.closed || full && o.bySource[w.source] > o.Max/2 && len(o.bySource) > 1 {
+		return nil, false // one source may not push out the others
+	}
+	if full {
+		o.evict()
+	}
+	if o.bySource == nil {
+		o.bySource = map[[16]byte]int{}
+	}
+	o.bySource[w.source]++
+	w.place = o.waiting.PushBack(w)
+	return func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.remove(w)
+	}, true
+}
+
+func (o *Openings) evict() {
+	oldest := o.waiting.Front().Value.(*waiter)
+	o.remove(oldest)
+	oldest.conn.Close()
+}
+
+func (o *Openings) remove(w *waiter) {
+	if w.place == nil {
+		return
+	}
+	o.waiting.Remove(w.place)
+	w.place = nil
+	if o.bySource[w.source]--; o.bySource[w.source] == 0 {
+		delete(o.bySource, w.source)
+	}
+}
+
+// Close closes every opening, now and to come.
+func (o *Openings) Close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.closed = true; o.waiting.Len() > 0; {
+		o.evict()
+	}
+}
