@@ -1,0 +1,146 @@
+//go:build linux
+
+// Package peer starts the things that are compared, each configured as well
+// as its own documentation advises.
+package peer
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+	"github.com/postern-proxy/postern/benchmarks/internal/traffic"
+)
+
+// All lists the peers that users can select. Direct always runs.
+var All = []*Peer{Postern, PosternKernel, Nginx, HAProxy, Quilkin, Nftables, Routing}
+
+// A Peer is one way of getting packets from players to servers.
+type Peer struct {
+	Name        string
+	stripsToken bool
+	doorless    bool // players address the servers themselves
+	start       func(*Instance) error
+}
+
+// Setup is the job that a peer is given.
+type Setup struct {
+	Core     lab.Core
+	Layout   lab.Layout
+	Protocol string // "udp" or "tcp"
+	TempDir  string
+
+	PosternPath  string
+	PosternFlags []string // added to the usual ones
+}
+
+// An Instance is a peer that is running, in a network of its own.
+type Instance struct {
+	*Peer
+	Setup
+	Network *lab.Network
+	Process *lab.Process // nil for a peer that lives in the kernel
+	Version string
+	dir     string
+}
+
+// ErrLeftOut marks a peer that cannot run here, as opposed to one that failed.
+var ErrLeftOut = errors.New("left out")
+
+func leftOut(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrLeftOut, fmt.Sprintf(format, args...))
+}
+
+// Start returns once the peer is ready for players.
+func (p *Peer) Start(setup Setup) (*Instance, error) {
+	i := &Instance{Peer: p, Setup: setup}
+	newNetwork := lab.Relayed
+	if p == Direct {
+		newNetwork = lab.Direct
+	}
+	var err error
+	if i.Network, err = newNetwork(); err != nil {
+		return nil, err
+	}
+	if i.dir, err = os.MkdirTemp(setup.TempDir, p.Name); err == nil {
+		err = p.start(i)
+	}
+	if err != nil {
+		i.Close()
+		return nil, fmt.Errorf("%s: %w", p.Name, err)
+	}
+	return i, nil
+}
+
+// Close ends the peer and removes its network.
+func (i *Instance) Close() {
+	if i.Process != nil {
+		i.Process.Stop()
+	}
+	i.Network.Close()
+	os.RemoveAll(i.dir)
+}
+
+// Path tells the load generator how to use the peer.
+func (i *Instance) Path() traffic.Path {
+	door := func(int) netip.AddrPort { return lab.Door }
+	if i.doorless {
+		door = i.Layout.ServerOf
+	}
+	return traffic.Path{Network: i.Network, Layout: i.Layout, Door: door, StripsToken: i.stripsToken}
+}
+
+var versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+`)
+
+// find looks for a program and notes its version. It returns what it printed.
+func (i *Instance) find(program, versionFlag string) (string, error) {
+	if _, err := exec.LookPath(program); err != nil {
+		return "", leftOut("%s is not on PATH", program)
+	}
+	output, err := exec.Command(program, versionFlag).CombinedOutput()
+	i.Version = string(versionNumber.Find(output))
+	return string(output), err
+}
+
+// run starts the peer's program and waits until its port is open.
+func (i *Instance) run(command ...string) (err error) {
+	if i.Process, err = i.Core.Start(i.Network.Middle, i.file("log"), command...); err != nil {
+		return err
+	}
+	return i.Process.Await("listening", func() bool { return i.Process.Listens(i.Protocol) })
+}
+
+func (i *Instance) file(name string) string { return filepath.Join(i.dir, name) }
+
+// write replaces a file in one step, so that a watcher never sees half of it.
+func (i *Instance) write(name, content string) error {
+	if err := os.WriteFile(i.file(".new"), []byte(content), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(i.file(".new"), i.file(name))
+}
+
+// routesByAddress formats every player's address and its server's. It is the
+// routing table of the peers that cannot read a token.
+func (i *Instance) routesByAddress(format string) string {
+	var routes strings.Builder
+	for session := range i.Layout.Sessions {
+		fmt.Fprintf(&routes, format, lab.Player(session), i.Layout.ServerOf(session).Addr())
+	}
+	return routes.String()
+}
+
+// descriptorLimit is the most that a peer can raise its own limit to.
+func descriptorLimit() int {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // cannot fail
+	return int(min(limit.Max, 1<<20))
+}

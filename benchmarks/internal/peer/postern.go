@@ -1,0 +1,144 @@
+//go:build linux
+
+package peer
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+	"github.com/postern-proxy/postern/internal/netns"
+)
+
+// Postern is the default, batched path.
+var Postern = &Peer{Name: "postern", stripsToken: true, start: func(i *Instance) error {
+	return i.runPostern("batch")
+}}
+
+// PosternKernel is the eBPF path.
+var PosternKernel = &Peer{Name: "postern-kernel", stripsToken: true, start: func(i *Instance) error {
+	err := i.runPostern("kernel")
+	if refusal := i.Process.Err(); refusal != nil {
+		reason, _, _ := strings.Cut(refusal.Error(), "\n")
+		return leftOut("%s", reason)
+	}
+	return err
+}}
+
+const (
+	adminAddress    = "127.0.0.1:8000"
+	gameServersFile = "gameservers.json"
+)
+
+func (i *Instance) runPostern(datapath string) error {
+	if _, err := exec.LookPath(i.PosternPath); err != nil {
+		return fmt.Errorf("%w (run make build)", err)
+	}
+	if err := i.write(gameServersFile, i.gameServers()); err != nil {
+		return err
+	}
+	err := i.run(append([]string{
+		i.PosternPath, "proxy", "--datapath", datapath, "--workers", "1",
+		"--port", strconv.Itoa(lab.ProxyPort), "--token-suffix", strconv.Itoa(lab.TokenSize),
+		"--gameservers-file", i.file(gameServersFile), "--admin-address", adminAddress, "--idle-timeout", "1h",
+	}, i.PosternFlags...)...)
+	if err != nil {
+		return err
+	}
+	return i.awaitReady()
+}
+
+// gameServers is the layout as kubectl would list it, followed by others.
+func (i *Instance) gameServers(others ...string) string {
+	items := make([]string, i.Layout.Servers())
+	for server := range items {
+		items[server] = gameServer(server, i.Layout.Tokens(server)...)
+	}
+	return `{"apiVersion":"v1","kind":"List","items":[` + strings.Join(append(items, others...), ",\n") + "]}"
+}
+
+func gameServer(server int, tokens ...[]byte) string {
+	return fmt.Sprintf(`{"apiVersion":"agones.dev/v1","kind":"GameServer",`+
+		`"metadata":{"name":"arena-x7k2p-%05[1]d","namespace":"default","uid":"7b1e4c52-90aa-4d36-8f21-%012[1]d",`+
+		`"annotations":{"quilkin.dev/tokens":%[2]q}},`+
+		`"spec":{"ports":[{"name":"game","portPolicy":"Dynamic","protocol":"TCPUDP","containerPort":7654,"hostPort":%[4]d}]},`+
+		`"status":{"state":"Allocated","address":"%[3]s","ports":[{"name":"game","port":%[4]d}]}}`,
+		server, joinTokens(tokens), lab.Server(server).Addr(), lab.ServerPort)
+}
+
+func joinTokens(tokens [][]byte) string {
+	encoded := make([]string, len(tokens))
+	for n, token := range tokens {
+		encoded[n] = base64.StdEncoding.EncodeToString(token)
+	}
+	return strings.Join(encoded, ",")
+}
+
+// Churn gives a new token to each of several servers on which nobody plays.
+// A decoy costs the caller the same, but goes to a file that is not watched.
+func (i *Instance) Churn(generation, servers int, decoy bool) error {
+	spare := make([]string, servers)
+	for n := range spare {
+		token := lab.Token(i.Layout.Sessions + generation*servers + n)
+		spare[n] = gameServer(i.Layout.Servers()+n, token[:])
+	}
+	if decoy {
+		// Outside the watched folder, where it would still wake the proxy.
+		elsewhere := Instance{dir: i.TempDir}
+		return elsewhere.write("decoy", i.gameServers(spare...))
+	}
+	return i.write(gameServersFile, i.gameServers(spare...))
+}
+
+// Metric adds up the series of one name on the peer's /metrics page.
+func (i *Instance) Metric(name string) (float64, error) {
+	page, err := i.admin("/metrics")
+	if err != nil {
+		return 0, err
+	}
+	sum, err := 0.0, fmt.Errorf("%s has no metric %s", i.Name, name)
+	for line := range strings.SplitSeq(page, "\n") {
+		if strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{") {
+			var value float64
+			if value, err = strconv.ParseFloat(line[strings.LastIndex(line, " ")+1:], 64); err != nil {
+				break
+			}
+			sum += value
+		}
+	}
+	return sum, err
+}
+
+func (i *Instance) awaitReady() error {
+	return i.Process.Await("ready", func() bool {
+		_, err := i.admin("/ready")
+		return err == nil
+	})
+}
+
+func (i *Instance) admin(path string) (string, error) {
+	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
+			return netns.Open(i.Network.Middle, func() (net.Conn, error) { return net.Dial(network, address) })
+		},
+	}}
+	response, err := client.Get("http://" + adminAddress + path)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s: %s", path, response.Status)
+	}
+	page, err := io.ReadAll(response.Body)
+	return string(page), err
+}

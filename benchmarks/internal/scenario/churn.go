@@ -1,0 +1,72 @@
+//go:build linux
+
+package scenario
+
+import (
+	"errors"
+	"time"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+	"github.com/postern-proxy/postern/benchmarks/internal/peer"
+	"github.com/postern-proxy/postern/benchmarks/internal/report"
+)
+
+const (
+	churnInterval = 10 * time.Millisecond
+	churnServers  = 11 // a little over 1,000 a second, since a late rewrite is skipped
+	churnTurn     = 250 * time.Millisecond
+	churnLoad     = 20_000 // datagrams a second
+)
+
+func churn(r *run) error {
+	peers := []*peer.Peer{peer.Postern, peer.PosternKernel}
+	// Few servers, because each rewrite makes the proxy parse the whole file.
+	return r.apart(peers, lab.Matches(r.sessionCounts(64)[0]), func(all lanes) error {
+		quiet, busy, changes, generation := samples{}, samples{}, samples{}, 0
+		all = all[:len(all)-1]
+		err := all.alternate(2*r.rounds(churnTurn), func(l *lane) error {
+			calm, _, errQuiet := r.underChurn(l, &generation, true)
+			p99, perSecond, errBusy := r.underChurn(l, &generation, false)
+			quiet.add(l.Peer, calm)
+			busy.add(l.Peer, p99)
+			changes.add(l.Peer, perSecond)
+			return errors.Join(errQuiet, errBusy)
+		})
+		if err != nil {
+			return err
+		}
+		table := r.Table("Peer", "Quiet p99, µs", "Changing p99, µs", "Changes applied a second")
+		for _, l := range all {
+			table.Row(l.Name, quiet[l.Peer], busy[l.Peer], changes[l.Peer])
+			ratio := busy[l.Peer].Over(quiet[l.Peer])
+			if changes[l.Peer].Median() < 1000 {
+				r.Note("%s applied fewer than 1,000 changes a second.", l.Name)
+				ratio = nil
+			}
+			r.AtMost(l.Name+", changing p99 ÷ quiet p99", 1.2, ratio)
+		}
+		return nil
+	})
+}
+
+// underChurn plays for one turn while the GameServers file, or a decoy, is rewritten.
+func (r *run) underChurn(l *lane, generation *int, decoy bool) (p99, changesPerSecond float64, err error) {
+	const metric = "postern_route_changes_total"
+	before, err := l.Metric(metric)
+	if err != nil {
+		return 0, 0, err
+	}
+	rewritten := make(chan error)
+	go func() {
+		var err error
+		ticks := time.Tick(churnInterval)
+		for start := time.Now(); err == nil && time.Since(start) < churnTurn-churnInterval/2; <-ticks {
+			*generation++
+			err = l.Churn(*generation, churnServers, decoy)
+		}
+		rewritten <- err
+	}()
+	played := errors.Join(l.udp.Pace(churnLoad/2, churnTurn), l.udp.Drain(), <-rewritten)
+	after, err := l.Metric(metric)
+	return report.Sample(r.take(l).Delays).Quantile(0.99), (after - before) / churnTurn.Seconds(), errors.Join(played, err)
+}

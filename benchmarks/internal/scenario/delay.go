@@ -1,0 +1,57 @@
+//go:build linux
+
+package scenario
+
+import (
+	"errors"
+	"time"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+	"github.com/postern-proxy/postern/benchmarks/internal/peer"
+	"github.com/postern-proxy/postern/benchmarks/internal/report"
+)
+
+func delay(r *run) error {
+	const length = 100 * time.Millisecond
+	return r.apart(udpPeers, lab.Matches(r.sessionCounts(256)[0]), func(all lanes) error {
+		table := r.Table("Datagrams a second", "Peer", "Median round trip, µs", "p99, µs", "Lost, %")
+		medians := r.Plot(report.Plot{Name: "delay-median", Title: "Median round trip, µs", XLabel: "Datagrams a second"})
+		tails := r.Plot(report.Plot{Name: "delay-p99", Title: "p99 round trip, µs", XLabel: "Datagrams a second"})
+		for _, perSecond := range []float64{10_000, 50_000, 100_000, 200_000} {
+			p50, p99, sent, lost := samples{}, samples{}, map[*lane]float64{}, map[*lane]float64{}
+			rounds := r.rounds(2 * length)
+			err := all.alternate(rounds, func(l *lane) error {
+				err := errors.Join(l.udp.Pace(perSecond/2, length), l.udp.Drain())
+				tally := l.udp.Take()
+				p50.add(l.Peer, report.Sample(tally.Delays).Median())
+				p99.add(l.Peer, report.Sample(tally.Delays).Quantile(0.99))
+				sent[l] += float64(tally.Sent)
+				lost[l] += float64(tally.Lost)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			for _, l := range all {
+				if sent[l] < 0.9*perSecond/2*length.Seconds()*float64(rounds) {
+					r.Note("With %s, the generator could not keep up %s datagrams a second.", l.Name, report.Number(perSecond))
+					continue
+				}
+				table.Row(report.Number(perSecond), l.Name, p50[l.Peer], p99[l.Peer], report.Number(100*lost[l]/sent[l]))
+				medians.Add(l.Name, perSecond, p50[l.Peer])
+				tails.Add(l.Name, perSecond, p99[l.Peer])
+			}
+		}
+		return nil
+	})
+}
+
+// apart is together with the generator on a second core, so that a packet
+// never waits for it.
+func (r *run) apart(peers []*peer.Peer, layout lab.Layout, measure func(lanes) error) error {
+	if r.Setup.Core.Spare < 0 {
+		r.Note("Left out: this needs a second core.")
+		return nil
+	}
+	return lab.Pinned(r.Setup.Core.Spare, 0, func() error { return r.together(peers, timedUDP, layout, measure) })
+}

@@ -1,0 +1,36 @@
+//go:build linux
+
+package scenario
+
+import (
+	"errors"
+	"time"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+	"github.com/postern-proxy/postern/benchmarks/internal/peer"
+	"github.com/postern-proxy/postern/benchmarks/internal/report"
+)
+
+func light(r *run) error {
+	const perSecond, length = 1000, 100 * time.Millisecond
+	return r.together(udpPeers, timedUDP, lab.Matches(r.sessionCounts(256)[0]), func(all lanes) error {
+		cost, median := samples{}, samples{}
+		err := all.alternate(2*r.rounds(length), func(l *lane) error {
+			used, err := l.Core.Measure(l.Process, func() error {
+				return errors.Join(l.udp.Pace(perSecond/2, length), l.udp.Drain())
+			})
+			tally := r.take(l)
+			cost.add(l.Peer, float64(used.Core)/datagramsIn(tally))
+			median.add(l.Peer, report.Sample(tally.Delays).Median())
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		r.costTable("1,000 datagrams a second", perDatagram, udpPeers, cost)
+		r.costTable("1,000 datagrams a second", "Median µs added to a round trip", udpPeers, median)
+		r.AtMost("CPU, postern ÷ nginx", 1, cost.ratio(peer.Postern, peer.Nginx))
+		r.AtMost("Added delay, postern ÷ nginx", 1, median.ratio(peer.Postern, peer.Nginx))
+		return nil
+	})
+}

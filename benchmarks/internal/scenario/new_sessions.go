@@ -1,0 +1,43 @@
+//go:build linux
+
+package scenario
+
+import (
+	"time"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+	"github.com/postern-proxy/postern/benchmarks/internal/peer"
+	"github.com/postern-proxy/postern/benchmarks/internal/report"
+	"github.com/postern-proxy/postern/benchmarks/internal/traffic"
+)
+
+// newSessions starts each peer afresh for every round, so that the growth of
+// its tables is paid for.
+func newSessions(r *run) error {
+	layout, cost := lab.Matches(r.sessionCounts(16_000)[0]), samples{}
+	peers := []*peer.Peer{peer.Postern, peer.PosternKernel, peer.Nginx, peer.Quilkin, peer.Nftables}
+	for range r.rounds(400 * time.Millisecond) {
+		err := r.alone(append(peers, peer.Direct), "udp", layout, func(i *peer.Instance) error {
+			players, err := traffic.NewUDP(i.Path(), false)
+			if err != nil {
+				return err
+			}
+			defer players.Close()
+			used, err := i.Core.Measure(i.Process, func() error { return players.Open(r.Window) })
+			cost.add(i.Peer, float64(used.Core)/float64(layout.Sessions))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	table := r.Table("From 0 to "+report.Count(layout.Sessions)+" sessions", "New sessions per CPU-second")
+	for _, p := range peers {
+		if cost[p] != nil {
+			table.Row(p.Name, cost.net(p).Rate())
+		}
+	}
+	r.AtLeast("postern", 50_000, cost.net(peer.Postern).Rate())
+	r.AtLeast("postern-kernel", 50_000, cost.net(peer.PosternKernel).Rate())
+	return nil
+}

@@ -1,0 +1,81 @@
+//go:build linux
+
+package scenario
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+	"github.com/postern-proxy/postern/benchmarks/internal/peer"
+	"github.com/postern-proxy/postern/benchmarks/internal/report"
+	"github.com/postern-proxy/postern/benchmarks/internal/traffic"
+)
+
+// overload lets the generator take as much of the core as it needs. A generator
+// on a core of its own could not outrun a proxy that is as cheap as itself.
+func overload(r *run) error {
+	const priority = -10
+	return lab.Pinned(r.Setup.Core.ID, priority, func() error {
+		return r.together(udpProcesses, plainUDP, lab.Matches(r.sessionCounts(256)[0]), func(all lanes) error {
+			return r.overloadTable(all[:len(all)-1])
+		})
+	})
+}
+
+func (r *run) overloadTable(all lanes) error {
+	const length = 200 * time.Millisecond
+	// Step 0 is the closed loop, which loses nothing. The others offer a
+	// multiple of its rate.
+	steps := []float64{0, 1.1, 1.5, 2.5}
+	table := r.Table("Peer", "Loop", "Offered ÷ delivered", "Round trips per second of the peer's CPU", "Share of its peak")
+	var worst report.Sample
+	for _, l := range all {
+		offered, delivered := make([]report.Sample, len(steps)), make([]report.Sample, len(steps))
+		for range r.rounds(2 * length) {
+			var sustained float64
+			for n, step := range steps {
+				tally, used, err := r.offer(l, step*sustained, length)
+				if err != nil {
+					return blame(l.Instance, err)
+				}
+				if n == 0 {
+					sustained = float64(tally.Returned) / used.Wall.Seconds()
+				}
+				offered[n] = append(offered[n], float64(tally.Sent)/float64(max(tally.Returned, 1)))
+				delivered[n] = append(delivered[n], float64(tally.Returned)/used.Peer.Seconds())
+			}
+		}
+		peak := slices.MaxFunc(delivered, func(a, b report.Sample) int { return cmp.Compare(a.Median(), b.Median()) })
+		for n, step := range steps {
+			share, loop := delivered[n].Over(peak), fmt.Sprintf("open, %g× that rate", step)
+			if n == 0 {
+				loop = "closed"
+			}
+			table.Row(l.Name, loop, offered[n], delivered[n], share)
+			if l.Peer == peer.Postern && offered[n].Median() > 1.1 && (worst == nil || share.Median() < worst.Median()) {
+				worst = share
+			}
+		}
+	}
+	r.AtLeast("postern, worst share of its peak while overloaded", 0.9, worst)
+	return nil
+}
+
+// offer measures the steady state at a rate, or in a closed loop if that is 0.
+func (r *run) offer(l *lane, perSecond float64, length time.Duration) (traffic.Tally, lab.Usage, error) {
+	work := func() error { return l.udp.Saturate(r.Window, length) }
+	if perSecond > 0 {
+		work = func() error { return l.udp.Pace(perSecond, length) }
+		if err := work(); err != nil { // fills the queues
+			return traffic.Tally{}, lab.Usage{}, err
+		}
+	}
+	l.udp.Take()
+	used, err := l.Core.Measure(l.Process, work)
+	tally := l.udp.Take()
+	return tally, used, errors.Join(err, l.udp.Drain())
+}

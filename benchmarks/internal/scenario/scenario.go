@@ -1,0 +1,126 @@
+//go:build linux
+
+// Package scenario has the measurements, one to a file. To add one, write its
+// file, list it in All, and give it a pair of markers in docs/performance.md.
+package scenario
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+	"github.com/postern-proxy/postern/benchmarks/internal/peer"
+	"github.com/postern-proxy/postern/benchmarks/internal/report"
+)
+
+// All lists the scenarios in the order in which they run.
+var All = []Scenario{
+	{"udp", "CPU per datagram at 256 and 4,000 sessions", udp},
+	{"single-server", "the same with one server, as a sidecar has", singleServer},
+	{"light", "CPU and delay at 1,000 datagrams a second", light},
+	{"sessions", "CPU per datagram from 1 to 100,000 sessions", sessions},
+	{"delay", "delay against load", delay},
+	{"new-sessions", "sessions opened in a second", newSessions},
+	{"overload", "what is delivered when too much is offered", overload},
+	{"churn", "delay while routes change 1,000 times a second", churn},
+	{"udp-idle", "memory per idle session at 100,000", udpIdle},
+	{"tcp-bulk", "bytes per CPU-second", tcpBulk},
+	{"tcp-messages", "CPU per 64-byte message", tcpMessages},
+	{"tcp-idle", "memory and descriptors per idle connection", tcpIdle},
+	{"routes", "memory with 50,000 GameServers and 500,000 tokens", routes},
+}
+
+// A Scenario is one question, asked of every peer that can answer it.
+type Scenario struct {
+	Name, About string
+	measure     func(*run) error
+}
+
+// Options are the same for every scenario.
+type Options struct {
+	Setup    peer.Setup // without a layout or a protocol
+	Peers    []*peer.Peer
+	Sessions []int         // if any, in place of a scenario's own numbers
+	Duration time.Duration // that each peer gets for each figure
+	Window   int           // round trips in flight in a closed loop
+	Progress io.Writer
+}
+
+// A run is a scenario in progress. Its methods are called on one thread, which
+// is pinned to the measured core.
+type run struct {
+	Options
+	report.Section
+	versions []string
+}
+
+// Run measures. What it returns with an error is incomplete.
+func (s Scenario) Run(options Options) (*report.Section, error) {
+	r := &run{Options: options}
+	err := lab.Pinned(r.Setup.Core.ID, 0, func() error { return s.measure(r) })
+	r.Note("Measured on %s.", strings.Join(append([]string{lab.Machine()}, r.versions...), ", "))
+	return &r.Section, err
+}
+
+// The peers that can take part, by the kind of scenario.
+var (
+	udpPeers     = []*peer.Peer{peer.Postern, peer.PosternKernel, peer.Nginx, peer.Quilkin, peer.Nftables, peer.Routing}
+	udpProcesses = []*peer.Peer{peer.Postern, peer.Nginx, peer.Quilkin}
+	tcpPeers     = []*peer.Peer{peer.Postern, peer.Nginx, peer.HAProxy}
+)
+
+// sessionCounts returns the user's numbers of sessions, or else the usual.
+func (r *run) sessionCounts(usual ...int) []int {
+	if len(r.Sessions) > 0 {
+		return r.Sessions
+	}
+	return usual
+}
+
+// start starts a peer. It returns nil for one that is not selected or cannot run.
+func (r *run) start(p *peer.Peer, protocol string, layout lab.Layout) (*peer.Instance, error) {
+	if p != peer.Direct && !slices.Contains(r.Peers, p) {
+		return nil, nil
+	}
+	setup := r.Setup
+	setup.Protocol, setup.Layout = protocol, layout
+	instance, err := p.Start(setup)
+	if errors.Is(err, peer.ErrLeftOut) {
+		r.Note("%v.", err)
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if version := p.Name + " " + instance.Version; instance.Version != "" && !slices.Contains(r.versions, version) {
+		r.versions = append(r.versions, version)
+	}
+	return instance, nil
+}
+
+// alone starts each peer in turn for a measurement that needs no rounds.
+func (r *run) alone(peers []*peer.Peer, protocol string, layout lab.Layout, measure func(*peer.Instance) error) error {
+	for _, p := range peers {
+		instance, err := r.start(p, protocol, layout)
+		if instance != nil {
+			err = blame(instance, measure(instance))
+			instance.Close()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// blame names the peer in an error.
+func blame(instance *peer.Instance, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", instance.Name, errors.Join(err, instance.Process.Err()))
+}

@@ -1,0 +1,45 @@
+//go:build linux
+
+package scenario
+
+import (
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+	"github.com/postern-proxy/postern/benchmarks/internal/peer"
+	"github.com/postern-proxy/postern/benchmarks/internal/report"
+)
+
+func tcpBulk(r *run) error {
+	count := r.sessionCounts(4)[0]
+	return r.together(tcpPeers, plainTCP, lab.Matches(count), func(all lanes) error {
+		cost, err := r.saturate(all, func(l *lane) (float64, error) {
+			bytes, err := l.tcp.Pour(turn)
+			return float64(bytes) / 1e6, err
+		})
+		if err != nil {
+			return err
+		}
+		table := r.Table(report.Count(count)+" connections", "MB per CPU-second")
+		for _, l := range all[:len(all)-1] {
+			table.Row(l.Name, cost.net(l.Peer).Rate())
+		}
+		table.Row("subtracted: "+peer.Direct.Name, cost[peer.Direct].Rate())
+		r.AtLeast("MB per CPU-second, postern ÷ haproxy", 1, cost.ratio(peer.HAProxy, peer.Postern))
+		return nil
+	})
+}
+
+func tcpMessages(r *run) error {
+	count := r.sessionCounts(256)[0]
+	return r.together(tcpPeers, plainTCP, lab.Matches(count), func(all lanes) error {
+		cost, err := r.saturate(all, func(l *lane) (float64, error) {
+			messages, err := l.tcp.Chat(turn)
+			return float64(messages), err
+		})
+		if err != nil {
+			return err
+		}
+		r.costTable(report.Count(count)+" connections", "CPU ns per message", tcpPeers, cost)
+		r.AtMost("postern ÷ nginx", 1.1, cost.ratio(peer.Postern, peer.Nginx))
+		return nil
+	})
+}

@@ -1,0 +1,56 @@
+//go:build linux
+
+package scenario
+
+import (
+	"fmt"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+	"github.com/postern-proxy/postern/benchmarks/internal/peer"
+	"github.com/postern-proxy/postern/benchmarks/internal/report"
+	"github.com/postern-proxy/postern/benchmarks/internal/traffic"
+)
+
+const perDatagram = "CPU ns per datagram"
+
+func udp(r *run) error {
+	for _, count := range r.sessionCounts(256, 4000) {
+		cost, err := r.datagramCost(udpPeers, lab.Matches(count))
+		if err != nil {
+			return err
+		}
+		at := report.Count(count) + " sessions"
+		r.costTable(at, perDatagram, udpPeers, cost)
+		plot := r.Plot(report.Plot{Name: fmt.Sprint("udp-", count), Title: perDatagram + ", " + at})
+		for _, p := range udpPeers {
+			plot.Add(p.Name, 0, cost.net(p))
+		}
+
+		r.AtLeast("nginx ÷ postern, "+at, 1.7, cost.ratio(peer.Nginx, peer.Postern))
+		if count == 256 {
+			r.AtLeast("nginx ÷ postern, "+at+" (aim)", 2, cost.ratio(peer.Nginx, peer.Postern))
+			r.AtLeast("quilkin ÷ postern, "+at, 2, cost.ratio(peer.Quilkin, peer.Postern))
+			r.AtLeast("nginx ÷ postern-kernel, "+at, 6, cost.ratio(peer.Nginx, peer.PosternKernel))
+			r.AtLeast("nftables ÷ postern-kernel, "+at, 1.2, cost.ratio(peer.Nftables, peer.PosternKernel))
+			r.AtMost("postern-kernel ÷ routing, "+at, 1.3, cost.ratio(peer.PosternKernel, peer.Routing))
+		}
+	}
+	return nil
+}
+
+// datagramCost measures one layout by the one-core method.
+func (r *run) datagramCost(peers []*peer.Peer, layout lab.Layout) (cost samples, err error) {
+	err = r.together(peers, plainUDP, layout, func(all lanes) error {
+		cost, err = r.saturate(all, r.saturateUDP)
+		return err
+	})
+	return cost, err
+}
+
+func (r *run) saturateUDP(l *lane) (datagrams float64, err error) {
+	err = l.udp.Saturate(r.Window, turn)
+	return datagramsIn(r.take(l)), err
+}
+
+// datagramsIn counts what a peer delivered: two in each round trip.
+func datagramsIn(tally traffic.Tally) float64 { return 2 * float64(tally.Returned) }

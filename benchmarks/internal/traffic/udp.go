@@ -1,0 +1,178 @@
+//go:build linux
+
+package traffic
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+)
+
+// A payload is its session, a serial number, the time it left, then noise.
+// Players put their token after it.
+const (
+	sessionAt   = 0
+	serialAt    = 4
+	timeAt      = 12
+	noiseAt     = 20
+	payloadSize = 100
+)
+
+var wire = binary.LittleEndian
+
+// A Tally counts round trips: a player's datagram and its server's echo.
+type Tally struct {
+	Sent, Returned, Lost int
+	// Delays has the microseconds that each spent between sockets, if timed.
+	Delays []float64
+}
+
+// UDP is all players on one socket and all servers on another.
+type UDP struct {
+	path             Path
+	players, servers *socket
+	both             []unix.PollFd
+	random           *rand.Rand
+
+	order []uint32 // sessions take turns in this order, round and round
+	turn  int
+
+	serial    uint64   // of the last datagram sent
+	abandoned uint64   // serials up to this one have returned or count as lost
+	latest    []uint64 // by session, the last serial that returned
+	inFlight  int
+	tally     Tally
+}
+
+// NewUDP opens the sockets. Timing costs a little on every packet.
+func NewUDP(path Path, timed bool) (*UDP, error) {
+	const playerPort = 40000
+	players, err := openSocket(path.Network.Players, playerPort, timed)
+	if err != nil {
+		return nil, err
+	}
+	servers, err := openSocket(path.Network.Servers, lab.ServerPort, timed)
+	if err != nil {
+		unix.Close(players.fd)
+		return nil, err
+	}
+	u := &UDP{
+		path: path, players: players, servers: servers,
+		both:   []unix.PollFd{{Fd: int32(players.fd), Events: unix.POLLIN}, {Fd: int32(servers.fd), Events: unix.POLLIN}},
+		random: rand.New(rand.NewPCG(1, 2)), // every peer gets the same traffic
+		latest: make([]uint64, path.Layout.Sessions),
+	}
+	for len(u.order) < 1<<16 {
+		for _, session := range u.random.Perm(path.Layout.Sessions) {
+			u.order = append(u.order, uint32(session))
+		}
+	}
+	return u, nil
+}
+
+// Close closes the sockets.
+func (u *UDP) Close() {
+	unix.Close(u.players.fd)
+	unix.Close(u.servers.fd)
+}
+
+// Take returns the tally and starts a new one.
+func (u *UDP) Take() Tally {
+	tally := u.tally
+	u.tally = Tally{Delays: make([]float64, 0, len(tally.Delays))}
+	return tally
+}
+
+// play sends a datagram from each of the next n players.
+func (u *UDP) play(n int) error {
+	for ; n > 0; n -= batchSize {
+		count, now := min(n, batchSize), time.Now().UnixNano()
+		for i := range count {
+			slot, session := &u.players.slots[i], int(u.order[u.turn])
+			u.turn = (u.turn + 1) % len(u.order)
+			u.serial++
+			wire.PutUint32(slot.data[sessionAt:], uint32(session))
+			wire.PutUint64(slot.data[serialAt:], u.serial)
+			wire.PutUint64(slot.data[timeAt:], uint64(now))
+			copy(slot.data[noiseAt:payloadSize], noise[u.serial%noisePeriod:])
+			*(*[lab.TokenSize]byte)(slot.data[payloadSize:]) = lab.Token(session)
+			slot.address(lab.Player(session), u.path.Door(session))
+		}
+		if err := u.players.send(count, payloadSize+lab.TokenSize); err != nil {
+			return err
+		}
+		u.inFlight += count
+		u.tally.Sent += count
+	}
+	return nil
+}
+
+// echo answers one batch as the servers, and returns its size.
+func (u *UDP) echo() (int, error) {
+	n, err := u.servers.receive()
+	if n == 0 {
+		return 0, err
+	}
+	size, now := payloadSize+lab.TokenSize, time.Now().UnixNano()
+	if u.path.StripsToken {
+		size = payloadSize
+	}
+	for i := range n {
+		slot := &u.servers.slots[i]
+		session, _, err := u.parse(u.servers.received(i), size)
+		if err != nil {
+			return 0, fmt.Errorf("a server got %w", err)
+		}
+		if want := u.path.Layout.ServerOf(session).Addr(); slot.recipient() != want {
+			return 0, fmt.Errorf("a datagram for the server %v reached %v", want, slot.recipient())
+		}
+		if u.servers.stamped {
+			// The time that it waited for us is not the peer's delay.
+			wire.PutUint64(slot.data[timeAt:], wire.Uint64(slot.data[timeAt:])+uint64(now-slot.stamp.Nano()))
+		}
+	}
+	return n, u.servers.send(n, payloadSize)
+}
+
+// collect takes one batch of echoes as the players, and returns its size.
+func (u *UDP) collect() (int, error) {
+	n, err := u.players.receive()
+	for i := range n {
+		slot := &u.players.slots[i]
+		session, serial, err := u.parse(u.players.received(i), payloadSize)
+		switch {
+		case err != nil:
+			return 0, fmt.Errorf("a player got %w", err)
+		case slot.recipient() != lab.Player(session) || slot.sender() != u.path.Door(session):
+			return 0, fmt.Errorf("an echo for %v reached %v from %v", lab.Player(session), slot.recipient(), slot.sender())
+		case serial == u.latest[session]:
+			return 0, fmt.Errorf("%v got an echo twice", lab.Player(session))
+		case serial <= u.abandoned:
+			continue
+		}
+		u.latest[session] = serial
+		u.inFlight--
+		u.tally.Returned++
+		if u.players.stamped {
+			u.tally.Delays = append(u.tally.Delays, float64(slot.stamp.Nano()-int64(wire.Uint64(slot.data[timeAt:])))/1e3)
+		}
+	}
+	return n, err
+}
+
+func (u *UDP) parse(data []byte, size int) (session int, serial uint64, err error) {
+	if len(data) != size {
+		return 0, 0, fmt.Errorf("%d bytes in place of %d", len(data), size)
+	}
+	session, serial = int(wire.Uint32(data[sessionAt:])), wire.Uint64(data[serialAt:])
+	if session >= len(u.latest) || !bytes.HasPrefix(noise[serial%noisePeriod:], data[noiseAt:payloadSize]) {
+		return 0, 0, fmt.Errorf("a damaged datagram: %x", data[:payloadSize])
+	}
+	return session, serial, nil
+}
