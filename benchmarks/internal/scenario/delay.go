@@ -17,7 +17,7 @@ func delay(r *run) error {
 		table := r.Table("Datagrams a second", "Peer", "Median round trip, µs", "p99, µs", "Lost, %")
 		medians := r.Plot(report.Plot{Name: "delay-median", Title: "Median round trip, µs", XLabel: "Datagrams a second"})
 		tails := r.Plot(report.Plot{Name: "delay-p99", Title: "p99 round trip, µs", XLabel: "Datagrams a second"})
-		for _, perSecond := range []float64{10_000, 50_000, 100_000, 200_000} {
+		for _, perSecond := range []float64{10_000, 25_000, 50_000, 100_000} {
 			p50, p99, sent, lost := samples{}, samples{}, map[*lane]float64{}, map[*lane]float64{}
 			rounds := r.rounds(2 * length)
 			err := all.alternate(rounds, func(l *lane) error {

@@ -16,7 +16,7 @@ import (
 func newSessions(r *run) error {
 	layout, cost := lab.Matches(r.sessionCounts(16_000)[0]), samples{}
 	peers := []*peer.Peer{peer.Postern, peer.PosternKernel, peer.Nginx, peer.Quilkin, peer.Nftables}
-	for range r.rounds(400 * time.Millisecond) {
+	for range r.rounds(time.Second) {
 		err := r.alone(append(peers, peer.Direct), "udp", layout, func(i *peer.Instance) error {
 			players, err := traffic.NewUDP(i.Path(), false)
 			if err != nil {

@@ -74,8 +74,12 @@ func (r *run) together(peers []*peer.Peer, kind load, layout lab.Layout, measure
 		l := &lane{Instance: instance}
 		defer l.Close()
 		defer l.closeLoad()
-		if err := kind.open(r, l); err != nil {
-			return blame(instance, err)
+		if err := blame(instance, kind.open(r, l)); err != nil {
+			if p == peer.Postern || p == peer.PosternKernel || p == peer.Direct {
+				return err
+			}
+			r.Note("**Failed the traffic check, and has no figure:** %v.", err)
+			continue
 		}
 		if all = append(all, l); l.Process != nil {
 			fmt.Fprintf(r.Progress, "  %s is pid %d on CPU %d, with %s sessions\n", l.Name, l.Process.PID(), l.Core.ID, report.Count(layout.Sessions))

@@ -1,0 +1,36 @@
+//go:build linux
+
+package traffic_test
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+	"github.com/postern-proxy/postern/benchmarks/internal/traffic"
+	"github.com/postern-proxy/postern/internal/testenv"
+)
+
+func TestWhatArrivesIsChecked(t *testing.T) {
+	testenv.Root(t)
+	testenv.Program(t, "ip")
+	layout := lab.Matches(40)
+	for complaint, path := range map[string]traffic.Path{
+		"":                          {Door: layout.ServerOf},
+		"reached 10.128.0.1":        {Door: func(int) netip.AddrPort { return lab.Server(0) }},
+		"104 bytes in place of 100": {Door: layout.ServerOf, StripsToken: true},
+	} {
+		path.Layout, path.Network = layout, testenv.Must(lab.Direct())
+		defer path.Network.Close()
+		players := testenv.Must(traffic.NewUDP(path, false))
+		defer players.Close()
+		err := players.Open(8)
+		if complaint == "" && (err != nil || players.Take().Returned < layout.Sessions) {
+			t.Errorf("a sound path: %v", err)
+		}
+		if complaint != "" && (err == nil || !strings.Contains(err.Error(), complaint)) {
+			t.Errorf("got %v, want %q", err, complaint)
+		}
+	}
+}
