@@ -81,11 +81,37 @@ func (r *run) together(peers []*peer.Peer, kind load, layout lab.Layout, measure
 			r.Note("**Failed the traffic check, and has no figure:** %v.", err)
 			continue
 		}
+		if p == peer.PosternKernel {
+			if err := r.awaitHandover(l); err != nil {
+				return blame(instance, err)
+			}
+		}
 		if all = append(all, l); l.Process != nil {
 			fmt.Fprintf(r.Progress, "  %s is pid %d on CPU %d, with %s sessions\n", l.Name, l.Process.PID(), l.Core.ID, report.Count(layout.Sessions))
 		}
 	}
 	return measure(all)
+}
+
+// awaitHandover plays until the kernel carries the traffic, which shows as a
+// process that has next to nothing to do.
+func (r *run) awaitHandover(l *lane) error {
+	const patience = 15 * time.Second
+	defer l.udp.Take()
+	for start, idleTurns := time.Now(), 0; idleTurns < 3; {
+		used, err := l.Core.Measure(l.Process, func() error { return l.udp.Saturate(r.Window, turn) })
+		if err != nil {
+			return err
+		}
+		if idleTurns++; used.Peer > used.Core/50 {
+			idleTurns = 0
+		}
+		if time.Since(start) > patience {
+			r.Note("With %s sessions, %s still worked in user space after %v of traffic.", report.Count(l.Layout.Sessions), l.Name, patience)
+			break
+		}
+	}
+	return nil
 }
 
 // rounds is how many turns of this length fill the duration.

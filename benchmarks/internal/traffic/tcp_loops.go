@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -92,7 +93,7 @@ func (t *TCP) Chat(duration time.Duration) (messages int, err error) {
 // fast as they go. It returns the bytes delivered.
 func (t *TCP) Pour(duration time.Duration) (delivered int, err error) {
 	half := len(t.up) / 2
-	streams := append(t.up[:half:half], t.down[half:]...)
+	streams := slices.Concat(t.up[:half], t.down[half:])
 	receivers := make([]unix.PollFd, len(streams))
 	for i, s := range streams {
 		receivers[i] = unix.PollFd{Fd: int32(s.to), Events: unix.POLLIN}
