@@ -62,5 +62,5 @@ func TestReferenceOfMetrics(t *testing.T) {
 
 // everyKindOfProcess starts processes that between them show every metric.
 func everyKindOfProcess(t *testing.T) []*process {
-	return []*process{startProxy(t, "--to", "127.0.0.1:1")}
+	return []*process{idleAssigner(t), startProxy(t, "--to", "127.0.0.1:1")}
 }

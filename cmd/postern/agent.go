@@ -28,6 +28,7 @@ type agentFlags struct {
 	options     feed.ServerOptions
 	credentials credentialFlags
 	agones      *agonesFlags
+	assign      assignFlags
 	service     *serviceFlags
 }
 
@@ -39,6 +40,7 @@ func (a *agentFlags) declare(f *flagSet) {
 	a.credentials.declare(f)
 	a.agones = declareAgones(f)
 	many(f, &a.agones.options.Namespaces, "gameservers-namespace,g", text, "Quilkin's spelling of --namespace `NAMESPACE`")
+	a.assign.declare(f)
 	a.service = declareService(f)
 }
 
@@ -52,6 +54,10 @@ func (a *agentFlags) run(args []string) error {
 	o.Log, o.AllowedUpstreams = a.service.log.logger(), a.agones.allowed
 	var err error
 	if o.Credentials, err = a.credentials.load(o.Log); err != nil {
+		return err
+	}
+	assigner, err := a.assign.open(a.agones, o.Cluster, o.Log)
+	if err != nil {
 		return err
 	}
 	open := a.agones.fromCluster
@@ -71,6 +77,9 @@ func (a *agentFlags) run(args []string) error {
 	}
 	defer server.Close()
 	s.metrics.MustRegister(server.Metrics())
+	if assigner != nil {
+		defer s.assign(assigner)()
+	}
 	s.log.Info("listening for proxies", "address", server.Addr().String(), "cluster", o.Cluster, "version", version())
 	// There is nothing to drain: proxies keep their routes.
 	return s.run([]provider.Provider{server}, func(context.Context) {})

@@ -16,6 +16,7 @@ const (
 	Port       = "postern.dev/port"
 	ExtraPorts = "postern.dev/extra-ports"
 	Address    = "postern.dev/address"
+	Assigner   = "postern.dev/assigner" // a new leader's mark on a server that waits for a port
 	Hostname   = "postern.dev/hostname"
 	Banned     = "postern.dev/banned"
 	SDKBanned  = "agones.dev/sdk-postern-banned"

@@ -59,7 +59,7 @@ func BenchmarkLoad(b *testing.B) {
 func BenchmarkChange(b *testing.B) {
 	for _, servers := range []int{10, 50_000} {
 		b.Run(fmt.Sprint(servers), func(b *testing.B) {
-			w := &watcher{store: load(b, fleet(servers, "\n"))}
+			w := &watcher{sink: load(b, fleet(servers, "\n"))}
 			objects := []json.RawMessage{[]byte(match(0, 1)), []byte(match(0, 2))}
 			for i := 0; b.Loop(); i++ {
 				if err := w.apply(event{Type: "MODIFIED", Object: objects[i%2]}); err != nil {

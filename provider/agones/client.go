@@ -1,6 +1,7 @@
 package agones
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -25,10 +26,11 @@ const (
 	pingTimeout    = 3 * time.Second
 )
 
-// client reads JSON from an API server.
+// client speaks JSON with an API server.
 type client struct {
-	http *http.Client
-	base *url.URL
+	http   *http.Client
+	base   *url.URL
+	config *rest.Config
 }
 
 // connect also returns the namespace of the kubeconfig's context, or of this pod.
@@ -52,7 +54,7 @@ func connect(kubeconfig string) (api *client, namespace string, err error) {
 		tighten(rt)
 		return rt
 	})
-	api = new(client)
+	api = &client{config: config}
 	if api.base, _, err = rest.DefaultServerUrlFor(config); err != nil {
 		return nil, "", err
 	}
@@ -73,6 +75,19 @@ func tighten(rt http.RoundTripper) {
 // get hands the answer to read, and gives up once the server has been silent
 // for as long as patience.
 func (c *client) get(ctx context.Context, path string, query url.Values, patience time.Duration, read func(*json.Decoder) error) error {
+	return c.do(ctx, http.MethodGet, path, query, nil, patience, read)
+}
+
+// send makes a POST, or a PATCH with a merge patch.
+func (c *client) send(ctx context.Context, method, path string, object any) error {
+	body, err := json.Marshal(object)
+	if err != nil {
+		return err
+	}
+	return c.do(ctx, method, path, nil, body, watchSilence, func(dec *json.Decoder) error { return dec.Decode(new(json.RawMessage)) })
+}
+
+func (c *client) do(ctx context.Context, method, path string, query url.Values, body []byte, patience time.Duration, read func(*json.Decoder) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	timer := time.AfterFunc(patience, func() { cancel(fmt.Errorf("%s has been silent for %v", c.base.Host, patience)) })
@@ -80,17 +95,23 @@ func (c *client) get(ctx context.Context, path string, query url.Values, patienc
 
 	address := c.base.JoinPath(path)
 	address.RawQuery = query.Encode()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	request, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
 	request.Header.Set("Accept", "application/json")
+	switch method {
+	case http.MethodPost:
+		request.Header.Set("Content-Type", "application/json")
+	case http.MethodPatch:
+		request.Header.Set("Content-Type", "application/merge-patch+json")
+	}
 	response, err := c.http.Do(request)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), fmt.Errorf("no answer from %s: %w", c.base.Host, errors.Unwrap(err)))
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
+	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusCreated {
 		refusal := &apiError{Message: http.StatusText(response.StatusCode)}
 		_ = json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(refusal) // not every refusal is a Status
 		refusal.Code = response.StatusCode

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/postern-proxy/postern/route"
@@ -26,11 +27,20 @@ const (
 	watchSilence = (watchSeconds + 2) * time.Second
 )
 
+// sink takes what watchers see.
+type sink interface {
+	// listing starts a list of a namespace, which counts only once it is committed.
+	listing(namespace string) (add func(*gameServer), commit func() error)
+	changed(*gameServer) error
+	deleted(*gameServer)
+}
+
 // watcher lists and then watches one namespace, or all of them. It stands in
 // for client-go's reflector, which backs off for up to a minute.
 type watcher struct {
 	api       *client
-	store     *store
+	sink      sink
+	selector  labels.Selector
 	link      *link
 	namespace string
 
@@ -89,12 +99,13 @@ func (w *watcher) checkVersion(ctx context.Context) error {
 
 // list leaves the table alone until the last page is in.
 func (w *watcher) list(ctx context.Context) error {
-	servers := map[route.ID]*server{}
+	keep, commit := w.sink.listing(w.namespace)
+	count := 0
 	add := func(gs *gameServer, _ int64) error {
-		if len(servers) >= route.MaxServers {
+		if count++; count > route.MaxServers {
 			return errTooMany
 		}
-		servers[w.store.id(gs)] = w.store.trim(gs)
+		keep(gs)
 		return nil
 	}
 	query := w.query()
@@ -114,7 +125,7 @@ func (w *watcher) list(ctx context.Context) error {
 			query.Set("continue", page.metadata.Continue)
 			continue
 		}
-		if err = w.store.replace(w.namespace, servers); err == nil {
+		if err = commit(); err == nil {
 			w.version = string(page.metadata.ResourceVersion)
 		}
 		return err
@@ -165,29 +176,31 @@ func (w *watcher) apply(e event) error {
 	}
 	switch e.Type {
 	case "ADDED", "MODIFIED":
-		if err := w.store.put(w.store.trim(gs)); err != nil {
+		if err := w.sink.changed(gs); err != nil {
 			w.version = "" // only a list can get past a change that does not fit
 			return err
 		}
 	case "DELETED":
-		w.store.delete(w.store.id(gs))
+		w.sink.deleted(gs)
 	}
 	w.version = string(gs.Metadata.ResourceVersion)
 	return nil
 }
 
-func (w *watcher) path() string {
-	if w.namespace == "" {
+func (w *watcher) path() string { return gameServersPath(w.namespace) }
+
+func gameServersPath(namespace string) string {
+	if namespace == "" {
 		return "/apis/agones.dev/v1/gameservers"
 	}
-	return "/apis/agones.dev/v1/namespaces/" + w.namespace + "/gameservers"
+	return "/apis/agones.dev/v1/namespaces/" + namespace + "/gameservers"
 }
 
 func (w *watcher) query() url.Values {
-	if w.store.selector.Empty() {
+	if w.selector.Empty() {
 		return url.Values{}
 	}
-	return url.Values{"labelSelector": {w.store.selector.String()}}
+	return url.Values{"labelSelector": {w.selector.String()}}
 }
 
 // advise says what to do about the refusals that an operator must fix.

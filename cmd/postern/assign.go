@@ -1,0 +1,89 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/postern-proxy/postern/internal/annotation"
+	"github.com/postern-proxy/postern/internal/value"
+	"github.com/postern-proxy/postern/provider/agones"
+)
+
+// handOver bounds how long an exit waits for the Lease to be freed.
+const handOver = 2 * time.Second
+
+// assignFlags are the agent's flags for giving out dedicated ports.
+type assignFlags struct {
+	on      bool
+	ports   [2]uint16
+	options agones.AssignOptions
+}
+
+func (a *assignFlags) declare(f *flagSet) {
+	f.group("Dedicated ports")
+	f.BoolVar(&a.on, "assign-ports", false, "give every GameServer a port of --port-range, in its annotation postern.dev/port")
+	one(f, &a.ports, "port-range", "", func(typed string) (ports [2]uint16, err error) {
+		ports[0], ports[1], err = value.PortRange(typed)
+		return ports, err
+	}, "the ports to give, as `LOW-HIGH`: the proxies' --port-range, or a part of it")
+	one(f, &a.options.PublicHost, "public-host", "", publicHost, "also write this `HOST` and the port to postern.dev/address")
+	one(f, &a.options.Rest, "port-rest", "2m", atLeast(0), "the `TIME` for which a freed port stays unused")
+	one(f, &a.options.LeaseNamespace, "lease-namespace", "", objectName, "the `NAMESPACE` of the Lease that picks one replica (default: the kubeconfig's, or this pod's)")
+	one(f, &a.options.LeaseName, "lease-name", "", objectName, "that Lease's `NAME` (default: postern-ports)")
+}
+
+func publicHost(typed string) (string, error) {
+	if addr, err := ipAddress(typed); err == nil {
+		return addr.String(), nil
+	}
+	if name, err := annotation.ParseHostname(typed); err == nil {
+		return name, nil
+	}
+	return "", value.Bad(typed, "a host name or an IP address, without a port")
+}
+
+func objectName(typed string) (string, error) {
+	if name, _ := annotation.ParseHostname(typed); name != typed || name == "" {
+		return "", value.Bad(typed, "lower-case letters, digits, hyphens and dots")
+	}
+	return typed, nil
+}
+
+// open returns nil without --assign-ports.
+func (a *assignFlags) open(from *agonesFlags, cluster string, log *slog.Logger) (*agones.Assigner, error) {
+	o := a.options
+	o.Low, o.High = a.ports[0], a.ports[1]
+	switch {
+	case !a.on && (o.Low != 0 || o.PublicHost+o.LeaseNamespace+o.LeaseName != ""):
+		return nil, usagef("an agent's --port-range, --public-host and --lease flags need --assign-ports")
+	case !a.on:
+		return nil, nil
+	case o.Low == 0:
+		return nil, usagef("--assign-ports needs the ports to give, as in --port-range 20000-29999")
+	case from.file != "":
+		return nil, usagef("--assign-ports writes to a cluster: with --gameservers-file, put %s in the file", annotation.Port)
+	}
+	selection, err := from.checked(cluster, log)
+	if err != nil {
+		return nil, err
+	}
+	o.LeaseName = cmp.Or(o.LeaseName, "postern-ports")
+	return agones.NewAssigner(selection, o)
+}
+
+// assign runs an assigner until stop is called.
+func (s *service) assign(assigner *agones.Assigner) (stop func()) {
+	s.metrics.MustRegister(assigner.Metrics())
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() { assigner.Run(ctx); close(done) }()
+	return func() {
+		cancel()
+		select {
+		case <-done:
+		case <-time.After(handOver):
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package election
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	api "k8s.io/api/coordination/v1"
+	status "k8s.io/apimachinery/pkg/api/errors"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
+)
+
+const (
+	memoAnnotation = "postern.dev/memo"
+	// remind is how often a fault that lasts is logged again.
+	remind = 30 * time.Second
+)
+
+// leases stands between the elector and the API server. It adds the memo to
+// what the elector writes, and notes when that last worked.
+type leases struct {
+	coordination.LeaseInterface
+	namespace string
+	log       *slog.Logger
+
+	resign func() // set between terms
+
+	mu      sync.Mutex
+	renewed time.Time // when the last good write was sent; zero before this term's first
+	memo    string
+	logged  time.Time
+}
+
+func (l *leases) Leases(string) coordination.LeaseInterface { return l }
+
+func (l *leases) begin(resign func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.resign, l.renewed = resign, time.Time{}
+}
+
+func (l *leases) Get(ctx context.Context, name string, o meta.GetOptions) (*api.Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, renewDeadline)
+	defer cancel()
+	lease, err := l.LeaseInterface.Get(ctx, name, o)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err == nil && l.renewed.IsZero() {
+		l.memo = lease.Annotations[memoAnnotation]
+	}
+	if !status.IsNotFound(err) { // the elector will create it
+		l.report(err)
+	}
+	return lease, err
+}
+
+func (l *leases) Create(ctx context.Context, lease *api.Lease, o meta.CreateOptions) (*api.Lease, error) {
+	return l.write(ctx, lease, func(ctx context.Context) (*api.Lease, error) { return l.LeaseInterface.Create(ctx, lease, o) })
+}
+
+func (l *leases) Update(ctx context.Context, lease *api.Lease, o meta.UpdateOptions) (*api.Lease, error) {
+	return l.write(ctx, lease, func(ctx context.Context) (*api.Lease, error) { return l.LeaseInterface.Update(ctx, lease, o) })
+}
+
+func (l *leases) write(ctx context.Context, lease *api.Lease, send func(context.Context) (*api.Lease, error)) (*api.Lease, error) {
+	l.mu.Lock()
+	meta.SetMetaDataAnnotation(&lease.ObjectMeta, memoAnnotation, l.memo)
+	lapsed := !l.renewed.IsZero() && time.Since(l.renewed) >= leaseDuration
+	l.mu.Unlock()
+	if lapsed {
+		// Another may have led since. The elector would carry on as if not, or free that one's Lease.
+		l.resign()
+		return nil, errors.New("the term has lapsed")
+	}
+	ctx, cancel := context.WithTimeout(ctx, renewDeadline)
+	defer cancel()
+	sent := time.Now()
+	written, err := send(ctx)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err == nil {
+		l.renewed = sent
+	}
+	if !status.IsConflict(err) && !status.IsAlreadyExists(err) { // another replica was quicker
+		l.report(err)
+	}
+	return written, err
+}
+
+func (l *leases) report(err error) {
+	if status.IsForbidden(err) {
+		err = fmt.Errorf("access is denied: grant get, create and update on leases.coordination.k8s.io in namespace %s (%w)", l.namespace, err)
+	}
+	if err != nil && !errors.Is(err, context.Canceled) && time.Since(l.logged) > remind {
+		l.log.Error("cannot use the Lease, so this replica cannot lead", "error", err)
+		l.logged = time.Now()
+	}
+}

@@ -1,0 +1,58 @@
+package portpool
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func take(t *testing.T, p *Pool, n int, want ...uint16) {
+	t.Helper()
+	if got := p.Take(n); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestAPortRestsOnceItsLastHolderIsGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := New(65533, 65535, time.Minute, "")
+		p.Hold([]uint16{65534, 65534, 80})
+		take(t, p, 3)
+		take(t, p, 2, 65533, 65535)
+		p.Release([]uint16{65534, 80})
+		time.Sleep(time.Hour)
+		take(t, p, 1)
+		p.Release([]uint16{65534})
+		time.Sleep(time.Minute - 1)
+		take(t, p, 1)
+		if free, held, resting := p.Count(); free != 0 || held != 2 || resting != 1 {
+			t.Error(free, held, resting)
+		}
+		time.Sleep(1)
+		take(t, p, 1, 65534)
+	})
+}
+
+func TestAMemoCarriesRestsIntoAnotherRange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		old := New(10, 19, time.Minute, "")
+		old.Release(old.Take(3)[:2])
+		p := New(11, 13, time.Minute, old.Memo())
+		take(t, p, 1, 13)
+		take(t, p, 1)
+		time.Sleep(time.Minute)
+		take(t, p, 2, 11, 12)
+	})
+}
+
+func FuzzMemo(f *testing.F) {
+	f.Add("//8=")
+	f.Add("not base64")
+	f.Fuzz(func(t *testing.T, memo string) {
+		first := New(1, 100, time.Hour, memo).Memo()
+		if second := New(1, 100, time.Hour, first).Memo(); second != first {
+			t.Errorf("%q became %q", first, second)
+		}
+	})
+}
