@@ -27,8 +27,12 @@ var Checks = map[string]func(typed string) []error{
 	Hostname:   faultOf(ParseHostname),
 	Banned:     faultsOf(ParseBanned),
 	SDKBanned:  faultsOf(ParseBanned),
-	Address:    func(string) []error { return nil }, // written for the game, and never read
+	Address:    anything,
+	Assigner:   anything,
 }
+
+// anything checks what the agent writes, and no proxy reads.
+func anything(string) []error { return nil }
 
 func faultOf[T any](parse func(string) (T, error)) func(string) []error {
 	return func(typed string) []error {

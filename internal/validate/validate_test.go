@@ -116,6 +116,8 @@ var cases = [][]string{
 		"warning: spec.ports[0].portPolicy", "warning: spec.ports[1].hostPort"},
 	// Our annotations.
 	{annotated("quilkin.dev/tokens: '" + secret1 + ", YWJj', postern.dev/target-port: 7777/udp")},
+	{annotated("postern.dev/port: '20000', postern.dev/extra-ports: 'query,voice=9', postern.dev/hostname: Lobby, postern.dev/target-port: public/udp")},
+	{annotated("postern.dev/port: '0', postern.dev/hostname: a_b, agones.dev/sdk-postern-banned: '1,x'"), "1 to 65535", "a host name", "item 2"},
 	{annotated("quilkin.dev/tokens: '" + secret1 + "!,YWJj,x', postern.dev/target-port: '99999'"), "item 1", "item 3", "1 to 65535"},
 	{annotated("quilkin.dev/tokens: YWJj," + secret1 + "=="), "needs quotes"},
 	{annotated("quilkin.dev/token: " + secret1), `warning: metadata.annotations["quilkin.dev/token"]: ignored: did you mean`},

@@ -92,7 +92,7 @@ func TestABadTokenIsReportedOnceAndNeverQuoted(t *testing.T) {
 	r := run(t, Options{}, fromFile(path)).synced()
 	save(t, path, strings.Replace(text, "Ready", "Allocated", 1))
 	r.holds("gs: open udp=127.0.0.1:7001 abc")
-	if log := r.log.String(); strings.Count(log, "quilkin.dev/tokens, item 2") != 1 || strings.Contains(log, "hunter2") {
+	if log := r.log.String(); strings.Count(log, "quilkin.dev/tokens: item 2") != 1 || strings.Contains(log, "hunter2") {
 		t.Errorf("the log is:\n%s", log)
 	}
 }

@@ -62,10 +62,9 @@ func (r *rules) identify(gs *gameServer) *server {
 	meta := &gs.Metadata
 	s := &server{draft: route.Endpoint{ID: r.id(gs), UID: meta.UID}}
 	s.draft.State, s.draft.Skipped = r.state(gs)
-	tokens, report := parseTokens(string(meta.Annotations[annotation.Tokens]))
-	if s.draft.Tokens = tokens; report != "" {
-		s.ignored = append(s.ignored, report)
-	}
+	tokens, faults := annotation.ParseTokens(gs.annotation(annotation.Tokens))
+	s.draft.Tokens = tokens
+	s.ignore("annotation "+annotation.Tokens, faults...)
 	s.ban(gs)
 	return s
 }
@@ -86,18 +85,6 @@ func (r *rules) state(gs *gameServer) (state route.State, whyNotOpen string) {
 		state = route.Standby
 	}
 	return state, fmt.Sprintf("state is %.40s, not %s", cmp.Or(gs.Status.State, "missing"), strings.Join(r.states, " or "))
-}
-
-// parseTokens returns the good tokens, and the place of the first bad one.
-func parseTokens(typed string) (tokens []string, report string) {
-	tokens, faults := annotation.ParseTokens(typed)
-	if len(faults) > 0 {
-		report = fmt.Sprintf("annotation %s, %v", annotation.Tokens, faults[0])
-	}
-	if len(faults) > 1 {
-		report += fmt.Sprintf(" (and %d more)", len(faults)-1)
-	}
-	return tokens, report
 }
 
 func (r *rules) targets(gs *gameServer) (targets []target, err error) {
