@@ -22,8 +22,8 @@ type Packet struct {
 	Stream bool
 	// Routes is where routers look for servers.
 	Routes *route.Table
-	// Admitted, if not nil, returns the server with which the sender already has a
-	// session under a secret, or nil. It spares a router the work of verifying.
+	// Admitted, if not nil, returns the one server to which a secret leads, if the
+	// sender has a session there under it. It spares a router its look-up.
 	Admitted func(secret []byte) (*route.Endpoint, route.Credential)
 
 	buf         []byte // the payload is buf[start:end]; the rest is room to grow

@@ -25,6 +25,12 @@ func (r *tokenRouter) Read(p *Packet) error {
 	if !ok {
 		return drop.NoToken
 	}
+	if p.Admitted != nil {
+		if server, by := p.Admitted(token); server != nil && !by.Ticket {
+			p.SendTo(server, token)
+			return nil
+		}
+	}
 	servers, err := p.Routes.ByToken(token)
 	for _, server := range servers {
 		p.SendTo(server, token)

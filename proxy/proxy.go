@@ -93,9 +93,6 @@ func (p *Proxy) startKernel(epoch time.Time) (err error) {
 	p.kernel, err = kernel.Start(kernel.Config{
 		Interfaces: o.Interfaces, MaxSessions: min(o.MaxSessions, cmp.Or(o.maxKernelSessions, 1<<18)),
 		PacketRate: o.SessionPacketRate, ByteRate: o.SessionByteRate,
-		Admitted: func(from *socket.Peer, secret []byte) (*route.Endpoint, route.Credential) {
-			return p.sessions.Admitted(from, secret)
-		},
 		Epoch: epoch, Routes: o.Routes, Meter: &p.meter, Log: o.Log,
 	})
 	if err == nil {
@@ -133,12 +130,12 @@ func (p *Proxy) startRelays(epoch time.Time) (err error) {
 	return nil
 }
 
-func (p *Proxy) openUpstream(slot int) (*socket.Socket, error) {
-	conn, err := socket.Ephemeral()
+func (p *Proxy) openUpstream(n int, v6 bool) (*socket.Socket, error) {
+	conn, err := socket.Ephemeral(v6)
 	if err != nil {
 		return nil, err
 	}
-	return p.path.Serve(conn, slot, nil)
+	return p.path.Serve(conn, n, nil)
 }
 
 func (p *Proxy) countOverflows() {

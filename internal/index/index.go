@@ -5,6 +5,7 @@ package index
 import (
 	"hash/maphash"
 	"iter"
+	"math/bits"
 	"sync/atomic"
 )
 
@@ -20,7 +21,10 @@ type Map[K comparable, V any] struct {
 	sizes  [1 << shardBits]int
 }
 
-type buckets[K comparable, V any] []atomic.Pointer[node[K, V]]
+type buckets[K comparable, V any] struct {
+	heads []atomic.Pointer[node[K, V]]
+	few   [4]atomic.Pointer[node[K, V]] // backs heads in a small shard, which saves a cache miss
+}
 
 type node[K comparable, V any] struct {
 	key   K
@@ -34,8 +38,8 @@ func locate[K comparable](key K) (shard, rest uint64) {
 }
 
 // find returns the node that holds key, or nil, and the link that leads there.
-func (b buckets[K, V]) find(hash uint64, key K) (*node[K, V], *atomic.Pointer[node[K, V]]) {
-	link := &b[hash&uint64(len(b)-1)]
+func (b *buckets[K, V]) find(hash uint64, key K) (*node[K, V], *atomic.Pointer[node[K, V]]) {
+	link := &b.heads[hash&uint64(len(b.heads)-1)]
 	for {
 		n := link.Load()
 		if n == nil || n.key == key {
@@ -60,7 +64,7 @@ func (m *Map[K, V]) Get(key K) *V {
 func (m *Map[K, V]) Set(key K, value *V) {
 	shard, hash := locate(key)
 	b := m.shards[shard].Load()
-	if b == nil || m.sizes[shard] >= len(*b) {
+	if b == nil || m.sizes[shard] >= len(b.heads) {
 		b = m.resize(shard)
 	}
 	if b.set(hash, key, value) {
@@ -68,7 +72,7 @@ func (m *Map[K, V]) Set(key K, value *V) {
 	}
 }
 
-func (b buckets[K, V]) set(hash uint64, key K, value *V) (added bool) {
+func (b *buckets[K, V]) set(hash uint64, key K, value *V) (added bool) {
 	n, link := b.find(hash, key)
 	if n != nil {
 		n.value.Store(value)
@@ -89,7 +93,7 @@ func (m *Map[K, V]) Delete(key K) {
 	}
 	if n, link := b.find(hash, key); n != nil {
 		link.Store(n.next.Load()) // n keeps its own link, for readers that stand on it
-		if m.sizes[shard]--; m.sizes[shard] < len(*b)/16 {
+		if m.sizes[shard]--; m.sizes[shard] < len(b.heads)/16 {
 			m.resize(shard)
 		}
 	}
@@ -97,24 +101,23 @@ func (m *Map[K, V]) Delete(key K) {
 
 // resize copies the nodes, because readers may still walk the old chains.
 func (m *Map[K, V]) resize(shard uint64) *buckets[K, V] {
-	size := 4
-	for size < 2*m.sizes[shard] {
-		size *= 2
+	fresh := &buckets[K, V]{}
+	if fresh.heads = fresh.few[:]; 2*m.sizes[shard] > len(fresh.few) {
+		fresh.heads = make([]atomic.Pointer[node[K, V]], 1<<bits.Len(uint(2*m.sizes[shard]-1)))
 	}
-	fresh := make(buckets[K, V], size)
 	for n := range m.nodes(shard) {
 		_, hash := locate(n.key)
 		fresh.set(hash, n.key, n.value.Load())
 	}
-	m.shards[shard].Store(&fresh)
-	return &fresh
+	m.shards[shard].Store(fresh)
+	return fresh
 }
 
 func (m *Map[K, V]) nodes(shard uint64) iter.Seq[*node[K, V]] {
 	return func(yield func(*node[K, V]) bool) {
 		b := m.shards[shard].Load()
-		for i := 0; b != nil && i < len(*b); i++ {
-			for n := (*b)[i].Load(); n != nil; n = n.next.Load() {
+		for i := 0; b != nil && i < len(b.heads); i++ {
+			for n := b.heads[i].Load(); n != nil; n = n.next.Load() {
 				if !yield(n) {
 					return
 				}

@@ -47,7 +47,7 @@ func (i *Instance) runPostern(datapath string) error {
 	}
 	err := i.run(append([]string{
 		i.PosternPath, "proxy", "--datapath", datapath, "--workers", "1",
-		"--port", strconv.Itoa(lab.ProxyPort), "--token-suffix", strconv.Itoa(lab.TokenSize),
+		"--bind", lab.Door.Addr().String(), "--port", strconv.Itoa(lab.ProxyPort), "--token-suffix", strconv.Itoa(lab.TokenSize),
 		"--gameservers-file", i.file(gameServersFile), "--admin-address", adminAddress, "--idle-timeout", "1h",
 	}, i.PosternFlags...)...)
 	if err != nil {

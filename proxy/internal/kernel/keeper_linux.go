@@ -9,7 +9,6 @@ import (
 
 	"github.com/postern-proxy/postern/filters"
 	"github.com/postern-proxy/postern/proxy/internal/door"
-	"github.com/postern-proxy/postern/route"
 )
 
 const (
@@ -94,8 +93,7 @@ func (f *forwarder) judge(e *entry, ways map[[2]netip.Addr]*hop) {
 		return
 	}
 	entrance, token := player.Socket.Owner.(*door.Door), s.Credential().Secret
-	plan, packet := f.plans[entrance.Kind], &filters.Packet{Routes: f.Routes, From: player.Remote}
-	packet.Admitted = func(secret []byte) (*route.Endpoint, route.Credential) { return f.Admitted(&player.Peer, secret) }
+	plan, packet := f.plans[entrance.Kind], &filters.Packet{Routes: f.Routes, From: player.Remote, Admitted: player.Admitted}
 	if plan == nil || in == nil || out == nil || player.Remote.Addr().Is4() != s.Lease.Remote.Addr().Is4() ||
 		entrance.Trusts(player.Remote.Addr()) || !plan.allows(entrance, packet, s, token) {
 		f.withdraw(e)

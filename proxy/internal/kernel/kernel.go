@@ -13,7 +13,6 @@ import (
 	"github.com/postern-proxy/postern/proxy/internal/door"
 	"github.com/postern-proxy/postern/proxy/internal/meter"
 	"github.com/postern-proxy/postern/proxy/internal/session"
-	"github.com/postern-proxy/postern/proxy/internal/socket"
 	"github.com/postern-proxy/postern/route"
 )
 
@@ -25,8 +24,6 @@ type Config struct {
 	MaxSessions int
 	// PacketRate and ByteRate are each session's, per second. Zero is no limit.
 	PacketRate, ByteRate int
-	// Admitted is the session table's.
-	Admitted func(*socket.Peer, []byte) (*route.Endpoint, route.Credential)
 	// Epoch is the start of the session table's clock.
 	Epoch  time.Time
 	Routes *route.Table

@@ -13,9 +13,9 @@ import (
 const roamAfter = time.Second
 
 // Datagram returns the session for a datagram that a door has routed, and opens
-// it if need be.
-func (t *Table) Datagram(from *Caller, to *route.Endpoint, by *route.Credential, now Time) (*Session, error) {
-	p := t.find(&from.Peer, to)
+// it if need be. Known is what ByPeer returned for the caller.
+func (t *Table) Datagram(from *Caller, known *Player, to *route.Endpoint, by *route.Credential, now Time) (*Session, error) {
+	p := known.with(to)
 	if p != nil && p.Real == from.Real && p.session.secret() == string(by.Secret) && !p.session.tentative.Load() {
 		p.session.HeardPlayer(now)
 		return p.session, nil

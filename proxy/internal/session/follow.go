@@ -45,9 +45,9 @@ func (t *Table) followCredentials(e *route.Endpoint) {
 	}
 	for _, token := range e.Tokens {
 		if c := t.credentials[credentialKey{secret: token}]; c != nil {
-			holders, _ := t.config.Routes.ByToken([]byte(token))
+			t.noteShared(c)
 			for s := range c.sessions.all(ofCredential) {
-				if t.review(s); len(holders) > 1 {
+				if t.review(s); c.shared.Load() {
 					t.changed(s)
 				}
 			}

@@ -12,25 +12,27 @@ func (t *Table) ByLease(from *socket.Peer) *Session { return t.byLease.Get(flowO
 // ByPeer returns the player side of one of a peer's sessions, or nil.
 func (t *Table) ByPeer(from *socket.Peer) *Player { return t.byPlayer.Get(flowOf(from)) }
 
-// Admitted returns the server with which a peer has a session under a secret, or nil.
-func (t *Table) Admitted(from *socket.Peer, secret []byte) (*route.Endpoint, route.Credential) {
-	for p := t.ByPeer(from); p != nil; p = p.next.Load() {
-		if c := p.session.credential.Load(); c != nil && c.secret == string(secret) {
+// Admitted implements filters.Packet.Admitted for a result of ByPeer.
+func (p *Player) Admitted(secret []byte) (*route.Endpoint, route.Credential) {
+	for ; p != nil; p = p.next.Load() {
+		if c := p.session.credential.Load(); c != nil && c.secret == string(secret) && !c.shared.Load() {
 			return p.session.server.current.Load(), route.Credential{Secret: secret, Ticket: c.ticket, Player: c.player}
 		}
 	}
 	return nil, route.Credential{}
 }
 
-// find returns the player side of a peer's session with a server, or nil.
-func (t *Table) find(from *socket.Peer, e *route.Endpoint) *Player {
-	for p := t.ByPeer(from); p != nil; p = p.next.Load() {
+// with picks, from a result of ByPeer, the side of the session with a server.
+func (p *Player) with(e *route.Endpoint) *Player {
+	for ; p != nil; p = p.next.Load() {
 		if server := p.session.server; server.current.Load() == e || server.id == e.ID {
 			return p
 		}
 	}
 	return nil
 }
+
+func (t *Table) find(from *socket.Peer, e *route.Endpoint) *Player { return t.ByPeer(from).with(e) }
 
 // serverOf returns a server's record, which is only kept once it has a session.
 func (t *Table) serverOf(e *route.Endpoint) *server {
@@ -145,8 +147,14 @@ func (t *Table) setCredential(s *Session, by *route.Credential) {
 		if c == nil {
 			c = &credential{credentialKey: key, player: by.Player}
 			t.credentials[key] = c
+			t.noteShared(c)
 		}
 		c.sessions.add(ofCredential, s)
 	}
 	s.credential.Store(c)
+}
+
+func (t *Table) noteShared(c *credential) {
+	holders, _ := t.config.Routes.ByToken([]byte(c.secret))
+	c.shared.Store(len(holders) > 1)
 }

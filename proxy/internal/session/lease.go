@@ -13,7 +13,7 @@ import (
 // Taking the lowest free socket keeps the pool small, and so the batches large.
 type leases struct {
 	config    *Config
-	sockets   []sharedSocket // by slot; open while in use
+	sockets   []sharedSocket // by slot, even for IPv4 and odd for IPv6; open while in use
 	pools     map[netip.AddrPort]*pool
 	turn      int
 	tentative int // leases of tentative sessions, open or at rest
@@ -24,7 +24,7 @@ type sharedSocket struct {
 	users int
 }
 
-// pool is the slots that one server address has in use or at rest.
+// pool is the sockets, of its family, that one server address has in use or at rest.
 type pool struct {
 	taken                   []uint64
 	first, count, tentative int
@@ -39,12 +39,16 @@ func newLeases(config *Config) leases {
 // take finds a socket for s.Lease.Remote.
 func (l *leases) take(s *Session) error {
 	p := l.pool(s.Lease.Remote)
-	slot := p.lowestFree()
-	if slot >= l.config.MaxSockets {
+	free, v6 := p.lowestFree(), s.Lease.Remote.Addr().Is6()
+	if free >= l.config.MaxSockets {
 		return errNoSlot
 	}
+	slot := 2 * free
+	if v6 {
+		slot++
+	}
 	if l.at(slot).Socket == nil {
-		opened, err := l.config.OpenSocket(slot)
+		opened, err := l.config.OpenSocket(free, v6)
 		if err != nil {
 			return err
 		}
@@ -71,10 +75,11 @@ func (l *leases) at(slot int) *sharedSocket {
 }
 
 func (l *leases) occupy(s *Session, p *pool, slot int) {
-	for len(p.taken) <= slot/64 {
+	bit := slot / 2
+	for len(p.taken) <= bit/64 {
 		p.taken = append(p.taken, 0)
 	}
-	p.taken[slot/64] |= 1 << (slot % 64)
+	p.taken[bit/64] |= 1 << (bit % 64)
 	p.count++
 	l.pools[s.Lease.Remote] = p
 	l.sockets[slot].users++
@@ -92,7 +97,8 @@ func (l *leases) countTentative(s *Session, change int) {
 func (l *leases) free(s *Session) {
 	l.countTentative(s, -1)
 	p := l.pools[s.Lease.Remote]
-	p.taken[s.slot/64] &^= 1 << (s.slot % 64)
+	bit := s.slot / 2
+	p.taken[bit/64] &^= 1 << (bit % 64)
 	if p.count--; p.count == 0 {
 		delete(l.pools, s.Lease.Remote)
 	}

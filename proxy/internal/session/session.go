@@ -64,9 +64,9 @@ type Caller struct {
 
 // server exists while it has sessions.
 type server struct {
+	current  atomic.Pointer[route.Endpoint]
 	id       route.ID
 	uid      string
-	current  atomic.Pointer[route.Endpoint]
 	sessions list
 	tickets  map[uint64]*Session // UDP sessions, by player
 	scope
@@ -75,6 +75,7 @@ type server struct {
 // credential exists while it has sessions.
 type credential struct {
 	credentialKey
+	shared   atomic.Bool // it is a token that several servers hold
 	player   uint64
 	sessions list
 }

@@ -35,7 +35,7 @@ func newBench(t *testing.T, sockets int) *bench {
 	b := &bench{routes: route.NewTable(slog.New(slog.DiscardHandler)), listener: &socket.Socket{Addr: address(7777)}}
 	b.Table = NewTable(Config{
 		Routes: b.routes, Meter: &meter.Meter{}, IdleTimeout: idle, MaxSockets: sockets, Lanes: 1,
-		OpenSocket: func(slot int) (*socket.Socket, error) {
+		OpenSocket: func(slot int, _ bool) (*socket.Socket, error) {
 			b.open++
 			return socket.Virtual(address(40000+slot), nil, nil, func() { b.open-- }), nil
 		},
@@ -54,7 +54,7 @@ func (b *bench) player(n int) *socket.Peer {
 }
 
 func (b *bench) send(player int, to *route.Endpoint, token string) (*Session, error) {
-	return b.Datagram(&Caller{address(player), *b.player(player)}, to, &route.Credential{Secret: []byte(token)}, b.Now())
+	return b.Datagram(&Caller{address(player), *b.player(player)}, b.ByPeer(b.player(player)), to, &route.Credential{Secret: []byte(token)}, b.Now())
 }
 
 func pass(d time.Duration) {
@@ -201,7 +201,7 @@ func TestAForgedFloodHoldsLittleAndLocksNoOneOut(t *testing.T) {
 		e := b.server(1)
 		for n := range 200_000 {
 			forged := socket.Peer{Socket: b.listener, Remote: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, byte(n >> 16), byte(n >> 8), byte(n)}), 9)}
-			_, _ = b.Datagram(&Caller{forged.Remote, forged}, e, &route.Credential{}, b.Now())
+			_, _ = b.Datagram(&Caller{forged.Remote, forged}, nil, e, &route.Credential{}, b.Now())
 			if n%1000 == 0 {
 				pass(50 * time.Millisecond)
 				_, _ = b.send(10+n/1000, e, "")

@@ -20,9 +20,9 @@ type Config struct {
 	IdleTimeout time.Duration
 	Limits      Limits
 	Announce    Announce
-	// OpenSocket opens upstream socket number slot, of at most MaxSockets.
+	// OpenSocket opens upstream socket number n of a family, of at most MaxSockets.
 	// Servers start at different ones of the first Lanes, to share the load.
-	OpenSocket        func(slot int) (*socket.Socket, error)
+	OpenSocket        func(n int, v6 bool) (*socket.Socket, error)
 	MaxSockets, Lanes int
 	Shortcut          Shortcut
 	// Epoch is the start of the table's clock, and in the past.

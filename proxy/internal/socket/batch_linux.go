@@ -43,6 +43,7 @@ func (b *batch) Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error) {
 				return err
 			}
 		}
+		allowFragments(fd, false)
 		t.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 		return os.NewSyscallError("dup", err)
 	})
@@ -77,6 +78,8 @@ type descriptor struct {
 	id     uint32
 	path   *batch
 	worker *worker
+
+	fragmenting sync.Mutex
 }
 
 func (d *descriptor) acquire() bool {

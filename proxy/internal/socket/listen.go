@@ -52,9 +52,12 @@ func Listen(addr netip.AddrPort, count int) (conns []*net.UDPConn, err error) {
 	return conns, nil
 }
 
-// Ephemeral opens a socket on a free port, that reaches both families.
-func Ephemeral() (*net.UDPConn, error) {
-	return bind(netip.AddrPort{}, nil)
+// Ephemeral opens a socket on a free port.
+func Ephemeral(v6 bool) (*net.UDPConn, error) {
+	if v6 {
+		return bind(netip.AddrPortFrom(netip.IPv6Unspecified(), 0), nil)
+	}
+	return bind(netip.AddrPortFrom(netip.IPv4Unspecified(), 0), nil)
 }
 
 func bind(addr netip.AddrPort, before func(_, _ string, raw syscall.RawConn) error) (*net.UDPConn, error) {

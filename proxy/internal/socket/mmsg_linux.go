@@ -149,9 +149,22 @@ func (d *descriptor) send(v *scratch, out []message) (int, error) {
 		v.setSend(i, m)
 	}
 	n, errno := v.call(unix.SYS_SENDMMSG, d.fd, 0, len(out))
+	if errno == unix.EMSGSIZE {
+		n, errno = d.sendInFragments(v)
+	}
 	d.release()
 	if errno != 0 {
 		return 0, errno
 	}
 	return n, nil
+}
+
+// sendInFragments sends the first message. As a rule our sockets do not fragment,
+// which spares the kernel from drawing an IPv4 ID for every packet.
+func (d *descriptor) sendInFragments(v *vector) (int, unix.Errno) {
+	d.fragmenting.Lock()
+	defer d.fragmenting.Unlock()
+	allowFragments(d.fd, true)
+	defer allowFragments(d.fd, false)
+	return v.call(unix.SYS_SENDMMSG, d.fd, 0, 1)
 }

@@ -27,3 +27,11 @@ func overflows(fd int) uint32 {
 		uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
 	return info[unix.SK_MEMINFO_DROPS]
 }
+
+func allowFragments(fd int, allow bool) {
+	mode := unix.IP_PMTUDISC_DO
+	if allow {
+		mode = unix.IP_PMTUDISC_WANT
+	}
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, mode)
+}

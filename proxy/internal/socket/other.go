@@ -11,6 +11,7 @@ func NewBatch(int, func() Handler) (Path, error) {
 
 type scratch struct{}
 
-func sharePort(int) error  { return errors.ErrUnsupported }
-func tune(int) error       { return nil }
-func overflows(int) uint32 { return 0 }
+func sharePort(int) error      { return errors.ErrUnsupported }
+func tune(int) error           { return nil }
+func allowFragments(int, bool) {}
+func overflows(int) uint32     { return 0 }

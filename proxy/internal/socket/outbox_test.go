@@ -18,8 +18,8 @@ func TestARefusedDatagramCostsOnlyItself(t *testing.T) {
 			path := testenv.Must(open(1, func() Handler { return func([]Datagram) {} }))
 			defer path.Close()
 			server := gametest.Listen(t, "127.0.0.1")
-			from := testenv.Must(path.Serve(testenv.Must(Ephemeral()), 0, nil))
-			closed := testenv.Must(path.Serve(testenv.Must(Ephemeral()), 0, nil))
+			from := testenv.Must(path.Serve(testenv.Must(Ephemeral(false)), 0, nil))
+			closed := testenv.Must(path.Serve(testenv.Must(Ephemeral(false)), 0, nil))
 			closed.Close()
 
 			var out Outbox

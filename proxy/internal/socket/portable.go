@@ -46,6 +46,7 @@ func (p *portable) Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error
 			_ = ipv6.NewPacketConn(conn).SetControlMessage(ipv6.FlagDst, true)
 		}
 	}
+	_ = control(conn, func(fd int) error { allowFragments(fd, true); return nil }) // it may come from the batch path
 	if err := p.add(s, t.overflows); err != nil {
 		conn.Close()
 		return nil, err

@@ -22,10 +22,12 @@ import (
 )
 
 type worker struct {
-	sessions             *session.Table
-	traffic              *meter.Traffic
-	packet               filters.Packet
-	caller               session.Caller // of the packet, if it is from a player
+	sessions *session.Table
+	traffic  *meter.Traffic
+	packet   filters.Packet
+	// These describe the sender, if that is a player.
+	caller               session.Caller
+	known                *session.Player
 	toServers, toPlayers socket.Outbox
 }
 
@@ -34,7 +36,7 @@ type worker struct {
 func NewHandler(routes *route.Table, sessions *session.Table, traffic *meter.Traffic) socket.Handler {
 	w := &worker{sessions: sessions, traffic: traffic, packet: filters.Packet{Routes: routes}}
 	w.packet.Admitted = func(secret []byte) (*route.Endpoint, route.Credential) {
-		return sessions.Admitted(&w.caller.Peer, secret)
+		return w.known.Admitted(secret)
 	}
 	return w.handle
 }
@@ -73,7 +75,7 @@ func (w *worker) fromPlayer(in *door.Door, d *socket.Datagram, now session.Time)
 	for i, server := range p.Servers() {
 		by := p.Credential(i)
 		var s *session.Session
-		if s, err = w.sessions.Datagram(&w.caller, server, &by, now); err != nil {
+		if s, err = w.sessions.Datagram(&w.caller, w.known, server, &by, now); err != nil {
 			continue
 		}
 		if err = w.sessions.Charge(s, d.Size, now); err == nil {
@@ -90,7 +92,7 @@ func (w *worker) fromPlayer(in *door.Door, d *socket.Datagram, now session.Time)
 // identify finds who the packet is from. A load balancer says so in a header, on
 // every datagram or only on the first.
 func (w *worker) identify(in *door.Door, d *socket.Datagram) error {
-	w.caller = session.Caller{Real: d.Remote, Peer: d.Peer}
+	w.caller, w.known = session.Caller{Real: d.Remote, Peer: d.Peer}, w.sessions.ByPeer(&d.Peer)
 	if !in.Trusts(d.Remote.Addr()) {
 		return nil
 	}
@@ -100,8 +102,8 @@ func (w *worker) identify(in *door.Door, d *socket.Datagram) error {
 	}
 	if w.packet.Trim(size, 0); source.IsValid() {
 		w.caller.Real = source
-	} else if known := w.sessions.ByPeer(&d.Peer); known != nil {
-		w.caller.Real = known.Real
+	} else if w.known != nil {
+		w.caller.Real = w.known.Real
 	}
 	w.packet.From = w.caller.Real
 	return nil
