@@ -26,9 +26,10 @@ type listeners struct {
 }
 
 type listener struct {
-	addr netip.AddrPort
-	udp  []*socket.Socket
-	tcp  net.Listener
+	addr   netip.AddrPort
+	udp    []*socket.Socket
+	tcp    net.Listener
+	packet *net.UDPConn // read by its owner, not by the path
 }
 
 // openUDP serves a port through a door, on count sockets. Port 0 is any free one.
@@ -50,6 +51,15 @@ func (ls *listeners) openUDP(number uint16, count int, in *door.Door) (*listener
 		return nil, err
 	}
 	return ls.add(l), nil
+}
+
+// openPacket binds a UDP port, for the caller to serve.
+func (ls *listeners) openPacket(number uint16) (*listener, error) {
+	conns, err := socket.Listen(netip.AddrPortFrom(ls.bind, number), 1)
+	if err != nil {
+		return nil, err
+	}
+	return ls.add(&listener{addr: socket.AddrOf(conns[0].LocalAddr()), packet: conns[0]}), nil
 }
 
 // openTCP listens on a port, for the caller to serve.
@@ -102,5 +112,8 @@ func (l *listener) close() {
 	}
 	if l.tcp != nil {
 		l.tcp.Close()
+	}
+	if l.packet != nil {
+		l.packet.Close()
 	}
 }

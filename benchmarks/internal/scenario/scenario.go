@@ -32,6 +32,9 @@ var All = []Scenario{
 	{"tcp-messages", "CPU per 64-byte message", tcpMessages},
 	{"tcp-idle", "memory and descriptors per idle connection", tcpIdle},
 	{"routes", "memory with 50,000 GameServers and 500,000 tokens", routes},
+	{"feed-delay", "from a write in Kubernetes to the first routed packet, through an agent", withFeed(feedDelay)},
+	{"feed-sync", "a first sync of 50,000 GameServers and 500,000 tokens", withFeed(feedSync)},
+	{"feed-fanout", "200 subscribers on one agent at 500 changes a second", withFeed(feedFanout)},
 }
 
 // A Scenario is one question, asked of every peer that can answer it.

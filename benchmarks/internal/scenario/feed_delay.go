@@ -1,0 +1,55 @@
+//go:build linux
+
+package scenario
+
+import (
+	"time"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/report"
+	"github.com/postern-proxy/postern/internal/gametest"
+	"github.com/postern-proxy/postern/internal/kubetest"
+	"github.com/postern-proxy/postern/internal/testenv"
+)
+
+// feedDelay gives a server one new token after another, while a player knocks with it.
+func feedDelay(f *feedRun) {
+	const writes, knock = 500, 500 * time.Microsecond
+	kube := kubetest.Shared(f)
+	f.Cleanup(kubetest.StopShared)
+	ns, game := kube.Namespace(f), gametest.Listen(f, "127.0.0.1")
+	kube.Create(f, kubetest.GameServer{Namespace: ns, Name: "arena", UDP: game.Addr.Port()})
+	f.postern("agent", "--listen", f.listen, "--kubeconfig", kube.Reader(f, ns))
+	door, _, _ := f.proxy()
+	player := gametest.NewPlayer(f, door)
+
+	var sinceRequest, sinceWrite report.Sample
+	for n := range writes {
+		token, routed := feedToken(n), make(chan time.Time, 1)
+		go func() {
+			buf := make([]byte, 64)
+			for deadline := time.Now().Add(testenv.Patience); time.Now().Before(deadline); {
+				_, _ = player.Write([]byte(token + token))
+				_ = game.UDP.SetReadDeadline(time.Now().Add(knock))
+				if size, err := game.UDP.Read(buf); err == nil && string(buf[:size]) == token {
+					routed <- time.Now()
+					return
+				}
+			}
+			close(routed)
+		}()
+		requested := time.Now()
+		kube.Patch(f, ns, "arena", kubetest.Allocation("Allocated", token))
+		written := time.Now()
+		arrived, ok := <-routed
+		if !ok {
+			f.Fatalf("write %d never took effect", n)
+		}
+		sinceRequest = append(sinceRequest, millis(arrived.Sub(requested)))
+		sinceWrite = append(sinceWrite, max(0, millis(arrived.Sub(written))))
+	}
+	table := f.Table("To the first routed packet, from", "Median, ms", "p99, ms")
+	table.Row("sending the request", report.Number(sinceRequest.Median()), report.Number(sinceRequest.Quantile(0.99)))
+	table.Row("the API server's answer", report.Number(sinceWrite.Median()), report.Number(sinceWrite.Quantile(0.99)))
+	f.AtMost("p99 from sending the request, ms", 20, report.Sample{sinceRequest.Quantile(0.99)})
+	f.Note("%d writes to a real API server. The write itself falls between the two rows.", writes)
+}
