@@ -23,6 +23,9 @@ func (p *Proxy) openDoors() error {
 	if err == nil && o.MinecraftPort != 0 {
 		err = p.serveTCP(o.MinecraftPort, p.byHostname(hostname.Minecraft))
 	}
+	if err == nil && o.Web.Port != 0 {
+		err = p.openWeb()
+	}
 	if err == nil && o.PortRange != (PortRange{}) {
 		p.startDedicatedPorts()
 	}

@@ -71,6 +71,9 @@ type Options struct {
 	TLSPassthroughPort, MinecraftPort uint16
 	Domain                            string
 
+	// Web is the door for browsers.
+	Web WebOptions
+
 	// TrustedProxies are the load balancers that may say who a player really is.
 	TrustedProxies    []netip.Prefix
 	SendProxyProtocol ProxyProtocol

@@ -27,6 +27,7 @@ import (
 	"github.com/postern-proxy/postern/proxy/internal/socket"
 	"github.com/postern-proxy/postern/proxy/internal/tcp"
 	"github.com/postern-proxy/postern/proxy/internal/udp"
+	"github.com/postern-proxy/postern/proxy/internal/web"
 	"github.com/postern-proxy/postern/route"
 )
 
@@ -49,6 +50,7 @@ type Proxy struct {
 	path      socket.Path
 	streams   *tcp.Relay
 	kernel    kernel.Forwarder // nil on other paths
+	web       *web.Server      // nil without a web port
 	newChain  sync.Mutex
 
 	closing sync.Once

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -32,6 +33,7 @@ type proxyFlags struct {
 	drainTimeout                 time.Duration
 	qcmpPort                     uint16
 	sources                      *sourceFlags
+	web                          webFlags
 	service                      *serviceFlags
 }
 
@@ -53,6 +55,8 @@ func (p *proxyFlags) declare(f *flagSet) {
 	one(f, &o.Domain, "domain", "", text, "a server's host name is NAME.`DOMAIN`")
 	one(f, &o.TLSPassthroughPort, "tls-passthrough-port", "", value.Port, "route TLS on this `PORT` by its server name, without decrypting")
 	one(f, &o.MinecraftPort, "minecraft-port", "", value.Port, "route Minecraft Java on this `PORT` by its handshake")
+
+	p.web.declare(f)
 
 	f.group("Players' real addresses")
 	many(f, &o.TrustedProxies, "trusted-proxies", value.Prefix, "believe PROXY headers and X-Forwarded-For from these address `BLOCKS`")
@@ -77,7 +81,7 @@ func (p *proxyFlags) declare(f *flagSet) {
 }
 
 func (p *proxyFlags) run([]string) error {
-	if err := p.sources.check(); err != nil {
+	if err := cmp.Or(p.sources.check(), p.web.check(&p.options)); err != nil {
 		return err
 	}
 	s, err := p.service.start()
@@ -104,6 +108,9 @@ func (p *proxyFlags) run([]string) error {
 	o.NoUDP, o.NoTCP, o.Datapath = p.protocol == "tcp", p.protocol == "udp", proxy.Datapath(p.datapath)
 	o.SendProxyProtocol = proxy.ProxyProtocol(p.announce)
 	o.AllowedUpstreams = p.sources.agones.allowed
+	if o.Web, err = p.web.build(s.log); err != nil {
+		return err
+	}
 	if relay, err = proxy.Listen(o); err != nil {
 		return err
 	}

@@ -14,6 +14,10 @@ const (
 	OpeningIncomplete
 	BadProxyHeader
 	NoHostname
+	BadRequest
+	OriginDenied
+	NoCredential
+	ConnectionLimit
 	NoStreams
 	FirewallDenied
 	RateLimited
@@ -47,8 +51,11 @@ const (
 	NoSourcePort
 	SessionRate
 	DialFailed
+	BadResponse
 	NoSession
 	Unproven
+	SlowReader
+	TooLargeForQUIC
 	SendFailed
 
 	// Count is the number of reasons.
@@ -63,6 +70,10 @@ var texts = [Count]struct{ label, advice string }{
 	OpeningIncomplete:  {"opening_incomplete", "A TCP client closed, stalled or gave way in a flood before it had sent its opening. It must send its token first."},
 	BadProxyHeader:     {"bad_proxy_header", "A trusted load balancer sent a malformed PROXY header."},
 	NoHostname:         {"no_hostname", "A connection to a hostname port did not open with a TLS or Minecraft handshake that names a host."},
+	BadRequest:         {"bad_request", "The web door cannot carry it: a bad handshake, CONNECT, a text message for a UDP server or a one-way stream."},
+	OriginDenied:       {"origin_denied", "The page that opened the connection is not in --allowed-origins."},
+	NoCredential:       {"no_credential", "A web request had no token or ticket, or one that is not base64url."},
+	ConnectionLimit:    {"connection_limit", "The web door is at --web-max-connections."},
 	NoStreams:          {"no_streams", "The filter chain cannot serve TCP. Use a prefix or suffix capture, or --protocol udp."},
 	FirewallDenied:     {"firewall_denied", "A Firewall rule denied the sender, or no rule allowed it. Replies need a rule under on_write."},
 	RateLimited:        {"rate_limited", "The sender was over LocalRateLimit's max_packets for this period."},
@@ -96,8 +107,11 @@ var texts = [Count]struct{ label, advice string }{
 	NoSourcePort:       {"no_source_port", "No source port was free for this server. Raise the descriptor limit or add proxies."},
 	SessionRate:        {"session_rate", "The session was over --session-packet-rate or --session-byte-rate."},
 	DialFailed:         {"dial_failed", "The server refused the TCP connection or did not answer in time."},
+	BadResponse:        {"bad_response", "The server took a web request, but gave no HTTP answer in time. For its UDP port, offer the subprotocol postern.udp."},
 	NoSession:          {"no_session", "A server sent to a session that has ended, or a stranger sent to an upstream socket."},
 	Unproven:           {"unproven_address", "The server sent more than --unproven-bytes to an address that has not answered and may be forged."},
+	SlowReader:         {"slow_reader", "A WebSocket or WebTransport player was 256 KiB or 1,024 datagrams behind its server."},
+	TooLargeForQUIC:    {"too_large_for_quic", "A reply did not fit in one WebTransport datagram. Keep replies to 1,150 bytes, or use a WebSocket."},
 	SendFailed:         {"send_failed", "The kernel refused to send: no route, a firewall rule or a full send buffer."},
 }
 

@@ -52,12 +52,15 @@ func (ds *Doors) Trusts(peer netip.Addr) bool {
 type Door struct {
 	*Doors
 	Kind int
+	// KnowsCaller says that packets come from a known player, never with a PROXY header.
+	KnowsCaller bool
+
 	pick func(*filters.Packet) error
 }
 
 // Shared returns the door at which the filters pick the server.
 func (ds *Doors) Shared() *Door {
-	return &Door{ds, Routed, func(p *filters.Packet) error {
+	return &Door{Doors: ds, Kind: Routed, pick: func(p *filters.Packet) error {
 		if len(p.Servers()) == 0 {
 			return drop.NoRoute
 		}
@@ -68,7 +71,7 @@ func (ds *Doors) Shared() *Door {
 // To returns a door that leads to the server that find returns, with a credential.
 // If that is nil, packets are dropped as absent.
 func (ds *Doors) To(find func(*route.Table) *route.Endpoint, by route.Credential, absent drop.Reason) *Door {
-	return &Door{ds, Direct, func(p *filters.Packet) error {
+	return &Door{Doors: ds, Kind: Direct, pick: func(p *filters.Packet) error {
 		server := find(p.Routes)
 		if server == nil {
 			return absent
@@ -82,6 +85,9 @@ func (ds *Doors) To(find func(*route.Table) *route.Endpoint, by route.Credential
 func (ds *Doors) Dedicated(port uint16) *Door {
 	return ds.To(func(t *route.Table) *route.Endpoint { return t.ByPort(port) }, route.Credential{Port: port}, drop.NoRoute)
 }
+
+// Trusts reports whether a peer may say, at this door, who a packet is from.
+func (d *Door) Trusts(peer netip.Addr) bool { return !d.KnowsCaller && d.Doors.Trusts(peer) }
 
 // Chain returns the filters that apply at the door now.
 func (d *Door) Chain() *filters.Chain { return d.chains.Load()[d.Kind] }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/postern-proxy/postern/internal/drop"
 	"github.com/postern-proxy/postern/proxy/internal/meter"
+	"github.com/postern-proxy/postern/proxy/internal/socket"
 	"github.com/postern-proxy/postern/route"
 )
 
@@ -117,6 +118,20 @@ func (t *Table) roam(s *Session, to *Caller, by *route.Credential, now Time) err
 	t.join(s)
 	t.seat(s, to)
 	return nil
+}
+
+// Depart notes that the connection behind a virtual socket has closed. A ticket's
+// session waits for its player, who may roam at once; any other ends.
+func (t *Table) Depart(from *socket.Peer) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch p := t.ByPeer(from); {
+	case p == nil:
+	case p.session.Credential().Ticket:
+		p.session.HeardPlayer(t.Now() - roamAfter)
+	default:
+		t.end(p.session)
+	}
 }
 
 // admit is where every way in ends.

@@ -1,6 +1,9 @@
 package socket
 
-import "slices"
+import (
+	"errors"
+	"slices"
+)
 
 // message is a datagram to send. It borrows its fields until the flush.
 type message struct {
@@ -46,7 +49,9 @@ func (o *Outbox) sendRun(sent *Sent) {
 	for rest := o.run; len(rest) > 0; {
 		n, err := rest[0].to.Socket.send(&o.scratch, rest)
 		if err != nil {
-			sent.Failed++
+			if !errors.Is(err, errQueued) {
+				sent.Failed++
+			}
 			rest = rest[1:]
 			continue
 		}

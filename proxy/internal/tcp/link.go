@@ -75,6 +75,27 @@ func (l *Link) connect(o *Opening, packet []byte) error {
 // Close ends the session.
 func (l *Link) Close() { l.relay.Sessions.End(l.session) }
 
+// Ended is done when the session has ended.
+func (l *Link) Ended() context.Context { return l.ended }
+
+// Write sends to the server, counted and paced as Relay would.
+func (l *Link) Write(b []byte) (int, error) {
+	n, err := l.Server.Write(b)
+	if n > 0 {
+		l.movedToServer(n)
+	}
+	return n, err
+}
+
+// Read takes from the server, counted as Relay would.
+func (l *Link) Read(b []byte) (int, error) {
+	n, err := l.Server.Read(b)
+	if n > 0 {
+		l.movedToPlayer(n)
+	}
+	return n, err
+}
+
 // Relay copies both ways in the background, and closes player when the session
 // ends. It starts new goroutines, because an idle connection should not keep the
 // stack that dialling grew.

@@ -24,7 +24,7 @@ type Opening struct {
 }
 
 // CallerOf returns who is at the other end of a connection.
-func CallerOf(conn net.Conn) session.Caller {
+func CallerOf(conn Conn) session.Caller {
 	remote := socket.AddrOf(conn.RemoteAddr())
 	return session.Caller{Real: remote, Peer: socket.Peer{Socket: &socket.Socket{Addr: socket.AddrOf(conn.LocalAddr())}, Remote: remote}}
 }

@@ -20,13 +20,21 @@ type Openings struct {
 	bySource map[[16]byte]int
 }
 
+// Conn is a connection, TCP or QUIC. Its Close must not wait.
+type Conn interface {
+	LocalAddr() net.Addr
+	RemoteAddr() net.Addr
+	Close() error
+}
+
 type waiter struct {
-	conn   net.Conn
+	conn   Conn
 	source [16]byte
 	place  *list.Element // nil once it has left
 }
 
-func (o *Openings) begin(conn net.Conn) (end func(), ok bool) {
+// Begin counts a connection as an opening until end is called, if there is room.
+func (o *Openings) Begin(conn Conn) (end func(), ok bool) {
 	w := &waiter{conn: conn, source: session.SourceKey(socket.AddrOf(conn.RemoteAddr()).Addr())}
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -70,7 +70,7 @@ func (r *Relay) Accept(listener net.Listener) (conn net.Conn, opened func(), err
 		case socket.DescriptorsScarce(conn):
 			r.refuse(conn, drop.NoDescriptor)
 		default:
-			if opened, ok := r.Openings.begin(conn); ok {
+			if opened, ok := r.Openings.Begin(conn); ok {
 				return conn, opened, nil
 			}
 			r.refuse(conn, drop.OpeningLimit)

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/postern-proxy/postern/internal/certs"
+	"github.com/postern-proxy/postern/internal/value"
+	"github.com/postern-proxy/postern/proxy"
+)
+
+type webFlags struct {
+	options proxy.WebOptions
+	files   certs.Files
+}
+
+func (w *webFlags) declare(f *flagSet) {
+	o := &w.options
+	f.group("Browsers")
+	one(f, &o.Port, "web-port", "", value.Port, "serve HTTPS, WebSocket and WebTransport on this `PORT`, routed by ?token= or ?ticket=")
+	one(f, &w.files.Cert, "tls-cert", "", text, "read and watch the web port's certificate chain in this `FILE` (default plain HTTP, for use behind a gateway)")
+	one(f, &w.files.Key, "tls-key", "", text, "its private key's `FILE`")
+	f.BoolVar(&o.Open, "web-open", false, "let requests with no credential in by host name, for use behind a gateway that authenticates")
+	many(f, &o.AllowedOrigins, "allowed-origins", text, "take only pages from these `ORIGINS`, such as https://*.example.com (default all)")
+	one(f, &o.MaxConnections, "web-max-connections", "50000", between(1, 10_000_000), "refuse web connections past `N`")
+}
+
+func (w *webFlags) check(rest *proxy.Options) error {
+	switch o := &w.options; {
+	case (w.files.Cert == "") != (w.files.Key == ""):
+		return usagef("give both --tls-cert and --tls-key, or neither")
+	case o.Port == 0 && (w.files.Cert != "" || o.Open || len(o.AllowedOrigins) > 0):
+		return usagef("--tls-cert, --web-open and --allowed-origins need --web-port")
+	case o.Port != 0 && (o.Port == rest.Port || o.Port == rest.TLSPassthroughPort || o.Port == rest.MinecraftPort):
+		return usagef("--web-port needs a number of its own, and %d is another of the proxy's ports", o.Port)
+	}
+	return nil
+}
+
+// build follows the certificate's files from now on.
+func (w *webFlags) build(log *slog.Logger) (proxy.WebOptions, error) {
+	o := w.options
+	if w.files.Cert != "" {
+		var current atomic.Pointer[certs.Bundle]
+		if err := certs.Watch(context.Background(), w.files, log, current.Store); err != nil {
+			return o, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+		o.Certificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &current.Load().Certificate, nil }
+	}
+	if o.Port != 0 {
+		log.Info("serving browsers", "port", o.Port, "tls", o.Certificate != nil, "open", o.Open)
+	}
+	return o, nil
+}

@@ -1,0 +1,44 @@
+package web
+
+import (
+	"net/netip"
+	"sync"
+
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/proxy/internal/session"
+)
+
+// crowd bounds something in total, and for each source.
+type crowd struct {
+	total, each int
+
+	mu       sync.Mutex
+	size     int
+	bySource map[[16]byte]int
+}
+
+// join counts one more, until leave is first called. The zero address stands for
+// a gateway, which speaks for many sources and so has no limit of its own.
+func (c *crowd) join(source netip.Addr) (leave func(), err error) {
+	key := session.SourceKey(source)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case source.IsValid() && c.bySource[key] >= c.each:
+		return nil, drop.SourceLimit
+	case c.size >= c.total:
+		return nil, drop.ConnectionLimit
+	case c.bySource == nil:
+		c.bySource = map[[16]byte]int{}
+	}
+	c.size++
+	c.bySource[key]++
+	return sync.OnceFunc(func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.size--
+		if c.bySource[key]--; c.bySource[key] == 0 {
+			delete(c.bySource, key)
+		}
+	}), nil
+}

@@ -1,0 +1,119 @@
+package web
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/quic-go/quic-go"
+	"github.com/quic-go/quic-go/http3"
+	"github.com/quic-go/webtransport-go"
+	"golang.org/x/time/rate"
+
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/proxy/internal/tcp"
+)
+
+const (
+	// Of one QUIC connection. HTTP/3 itself needs three one-way streams.
+	maxStreams, maxOneWayStreams = 100, 16
+	// What a client may send ahead of a slow server.
+	streamWindow, connectionWindow = 512 << 10, 1 << 20
+	// Beyond this many handshakes a second, a client must first prove its address.
+	unprovenHandshakes = 100
+)
+
+type http3Server struct {
+	*webtransport.Server
+	visits sync.Map // *quic.Conn to *visit
+	hellos crowd    // connections that are yet to finish their ClientHello
+	close  func()
+}
+
+type helloKey struct{}
+
+// ServeUDP serves HTTP/3 in the background, until Retire. The caller closes socket.
+func (s *Server) ServeUDP(socket net.PacketConn) error {
+	h := &http3Server{hellos: crowd{total: s.Relay.Openings.Max, each: s.Relay.Openings.Max/8 + 1}}
+	h.Server = &webtransport.Server{
+		H3: &http3.Server{ // with no Logger, which would print URLs
+			Handler: s, MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: s.Relay.OpeningTimeout, IdleTimeout: keepAlive,
+			ConnContext: func(ctx context.Context, c *quic.Conn) context.Context {
+				v, _ := h.visits.Load(c)
+				return context.WithValue(ctx, visitKey{}, v)
+			},
+		},
+		Config:      &webtransport.Config{MaxIncomingStreams: maxStreams, MaxIncomingData: connectionWindow},
+		CheckOrigin: func(*http.Request) bool { return true }, // check has
+	}
+	unproven := rate.NewLimiter(unprovenHandshakes, unprovenHandshakes)
+	transport := &quic.Transport{
+		Conn:                socket,
+		VerifySourceAddress: func(net.Addr) bool { return !unproven.Allow() },
+		ConnContext:         func(ctx context.Context, c *quic.ClientInfo) (context.Context, error) { return s.awaitHello(ctx, h, c) },
+	}
+	l, err := transport.ListenEarly(&tls.Config{GetCertificate: s.Certificate, NextProtos: []string{http3.NextProtoH3}}, &quic.Config{
+		HandshakeIdleTimeout: s.Relay.OpeningTimeout, KeepAlivePeriod: 10 * time.Second,
+		MaxIncomingStreams: maxStreams, MaxIncomingUniStreams: maxOneWayStreams,
+		MaxStreamReceiveWindow: streamWindow, MaxConnectionReceiveWindow: connectionWindow,
+		EnableDatagrams: true, EnableStreamResetPartialDelivery: true, RequireStreamCreditRelease: true,
+	})
+	if err != nil {
+		return err
+	}
+	h.close = sync.OnceFunc(func() { l.Close(); h.Close(); transport.Close() })
+	s.http3 = h
+	s.running.Go(func() {
+		for {
+			c, err := l.Accept(s.closed)
+			if err != nil {
+				return
+			}
+			s.running.Go(func() { s.serveQUIC(c) })
+		}
+	})
+	return nil
+}
+
+// awaitHello bounds the connections that quic-go has not yet shown us, and that
+// so cannot be made to give way.
+func (s *Server) awaitHello(ctx context.Context, h *http3Server, client *quic.ClientInfo) (context.Context, error) {
+	leave, err := h.hellos.join(client.RemoteAddr.(*net.UDPAddr).AddrPort().Addr())
+	if err != nil {
+		s.Relay.Traffic.Read.Dropped(drop.OpeningLimit, 1)
+		return nil, err
+	}
+	context.AfterFunc(ctx, leave)
+	return context.WithValue(ctx, helloKey{}, leave), nil
+}
+
+func (s *Server) serveQUIC(c *quic.Conn) {
+	c.Context().Value(helloKey{}).(func())()
+	opening := quicOpening{c}
+	defer opening.hangUp()
+	opened, ok := s.Relay.Openings.Begin(opening)
+	if !ok {
+		s.Relay.Traffic.Read.Dropped(drop.OpeningLimit, 1)
+		return
+	}
+	v := s.newVisit(tcp.CallerOf(opening), opened, opening.hangUp)
+	defer v.end(drop.OpeningIncomplete)
+	s.http3.visits.Store(c, v)
+	defer s.http3.visits.Delete(c)
+	_ = s.http3.ServeQUICConn(c) // until the connection ends
+}
+
+type quicOpening struct{ *quic.Conn }
+
+func (o quicOpening) hangUp() {
+	_ = o.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeNoError), "")
+}
+
+// Close does not wait, because Openings calls it with its lock held.
+func (o quicOpening) Close() error {
+	go o.hangUp()
+	return nil
+}

@@ -1,0 +1,143 @@
+// Package web is the door for browsers: HTTP, WebSocket and WebTransport.
+//
+// A request's credential picks a server (credential.go, pass.go). From there it
+// goes through the same admission as any other player, and is carried by package
+// tcp (forward.go) or package udp (channel.go).
+package web
+
+import (
+	"context"
+	"crypto/tls"
+	"log"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/postern-proxy/postern/proxy/internal/meter"
+	"github.com/postern-proxy/postern/proxy/internal/tcp"
+	"github.com/postern-proxy/postern/proxy/internal/udp"
+)
+
+const (
+	maxHeaderBytes = 32 << 10
+	// keepAlive is how long a connection may wait between requests. It is above
+	// gateways' usual 60 s, so that they close first and lose no request.
+	keepAlive = 75 * time.Second
+)
+
+// Config is what a Server needs.
+type Config struct {
+	// Relay also lends its routes, doors, sessions, timeouts and log.
+	Relay *tcp.Relay
+	// Datagrams counts what goes to and from UDP servers.
+	Datagrams *meter.Traffic
+	// Certificate is nil for plain HTTP.
+	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	// Open lets a request with no credential in, by its host name in Domain.
+	Open    bool
+	Domain  string
+	Origins Origins
+
+	MaxConnections, MaxPerSource int
+	// IdleTimeout is the session table's.
+	IdleTimeout time.Duration
+}
+
+// Server serves one port.
+type Server struct {
+	Config
+	http1    http.Server
+	http3    *http3Server // nil without a certificate
+	handlers sync.Pool    // of socket.Handler
+
+	connections, waiting crowd
+
+	closed  context.Context
+	cancel  context.CancelFunc
+	mu      sync.Mutex // orders running.Add before running.Wait
+	running sync.WaitGroup
+}
+
+// New returns a server that has no listener yet.
+func New(config Config) *Server {
+	s := &Server{Config: config}
+	s.closed, s.cancel = context.WithCancel(context.Background())
+	s.connections.total, s.connections.each = config.MaxConnections, config.MaxPerSource
+	s.waiting.total, s.waiting.each = maxWaiting, maxWaitingPerSource
+	s.handlers.New = func() any { return udp.NewHandler(s.Relay.Routes, s.Relay.Sessions, s.Datagrams) }
+	s.configureHTTP1(log.New(&quietLog{log: s.Relay.Log, limit: rate.Sometimes{Interval: time.Second}}, "", 0))
+	return s
+}
+
+// ServeHTTP takes every request, of either version, from credential to server.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !s.enter() {
+		panic(http.ErrAbortHandler)
+	}
+	defer s.running.Done()
+	p, err := s.check(r)
+	switch {
+	case err != nil:
+	case isWebTransport(r):
+		err = s.serveWebTransport(w, r, p)
+	case isWebSocket(r) && (p.asksForUDP || !p.server.TCP.IsValid()):
+		err = s.bridgeWebSocket(w, r, p)
+	default:
+		err = s.forward(w, r, p)
+	}
+	if err != nil {
+		s.refuse(w, r, err)
+	}
+}
+
+func (s *Server) enter() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed.Err() != nil {
+		return false
+	}
+	s.running.Add(1)
+	return true
+}
+
+// Retire is for a process that has given its port away. It closes HTTP/3 and stops
+// reading its socket, and closes each HTTP/1 connection that is, or falls, idle.
+// Requests and WebSockets go on. HTTP/3 clients hear of it only if the socket is
+// still open.
+func (s *Server) Retire() {
+	s.http1.SetKeepAlivesEnabled(false)
+	if s.http3 != nil {
+		s.http3.close()
+	}
+}
+
+// Close ends everything but the WebSockets that the relay has taken over.
+func (s *Server) Close() {
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	s.http1.Close()
+	s.Retire()
+	s.running.Wait()
+}
+
+// quietLog takes net/http's complaints, most of which any stranger can cause.
+type quietLog struct {
+	log   *slog.Logger
+	limit rate.Sometimes
+}
+
+func (q *quietLog) Write(line []byte) (int, error) {
+	level := slog.LevelDebug
+	if strings.HasPrefix(string(line), "http: panic") {
+		level = slog.LevelError
+	}
+	if ctx := context.Background(); q.log.Enabled(ctx, level) {
+		q.limit.Do(func() { q.log.Log(ctx, level, "a web connection failed", "err", strings.TrimSpace(string(line))) })
+	}
+	return len(line), nil
+}

@@ -1,0 +1,75 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/coder/websocket"
+
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/drop"
+)
+
+// bridgeWebSocket carries one datagram in each binary message.
+func (s *Server) bridgeWebSocket(w http.ResponseWriter, r *http.Request, p *pass) error {
+	c, err := s.openChannel(p)
+	if err != nil {
+		return err
+	}
+	// A UDP server knows no subprotocols, so the client gets its first choice.
+	if theirs := listed(r.Header, protocolHeader); len(theirs) > 0 {
+		w.Header().Set(protocolHeader, theirs[0])
+	} else if p.echo != "" {
+		w.Header().Set(protocolHeader, p.echo)
+	}
+	// check has seen to the origin. Accept answers a bad handshake itself.
+	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
+	if err != nil {
+		c.close()
+		s.Relay.Traffic.Read.Dropped(drop.BadRequest, 1)
+		return nil
+	}
+	ws.SetReadLimit(filters.MaxPacket)
+
+	// New goroutines, so that the request and the handshake's stack can go.
+	s.running.Go(func() {
+		stopOnClose := context.AfterFunc(s.closed, func() { _ = ws.CloseNow() })
+		defer stopOnClose()
+		// Not from deliver, which may be stuck on a player who does not read.
+		stopOnEnd := context.AfterFunc(c.ended, func() { _ = ws.Close(websocket.StatusGoingAway, "the session has ended") })
+		status, reason := s.readMessages(ws, c)
+		stopOnEnd()
+		c.close()
+		_ = ws.Close(status, reason)
+	})
+	s.running.Go(func() {
+		c.deliver(func(reply []byte) error {
+			if ws.Write(context.Background(), websocket.MessageBinary, reply) != nil {
+				return drop.NoSession
+			}
+			return nil
+		})
+	})
+	return nil
+}
+
+// readMessages returns how to close, if the WebSocket is still open.
+func (s *Server) readMessages(ws *websocket.Conn, c *channel) (websocket.StatusCode, string) {
+	for {
+		kind, message, err := ws.Reader(context.Background())
+		if err == nil && kind != websocket.MessageBinary {
+			s.Datagrams.Read.Dropped(drop.BadRequest, 1)
+			return websocket.StatusUnsupportedData, "a UDP server takes only binary messages"
+		}
+		if err == nil {
+			err = c.receive(message)
+		}
+		if errors.Is(err, websocket.ErrMessageTooBig) {
+			s.Datagrams.Read.Dropped(drop.TooLarge, 1)
+		}
+		if err != nil {
+			return websocket.StatusProtocolError, ""
+		}
+	}
+}
