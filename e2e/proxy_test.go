@@ -30,7 +30,7 @@ func playing(t *testing.T, args ...string) (p *process, play func(), client *gam
 
 func TestSIGTERMLetsMatchesFinish(t *testing.T) {
 	t.Parallel()
-	p, play, client := playing(t, "--idle-timeout", "3s")
+	p, play, client := playing(t, "--idle-timeout", "3s", "--drain-delay", "0s")
 	p.signal(syscall.SIGTERM)
 	p.awaitStatus("/ready", http.StatusServiceUnavailable)
 	p.awaitLog("no new sessions")
@@ -38,11 +38,22 @@ func TestSIGTERMLetsMatchesFinish(t *testing.T) {
 	gametest.Dial(t, p.addr, "").ExpectEnd()
 	p.awaitMetric(1, "packets_dropped_total", `reason="draining"`)
 	p.awaitStatus("/live", http.StatusOK)
+	p.awaitStatus("/serving", http.StatusOK)
 	play()
 	client.Close()
 	if code := p.awaitExit(); code != 0 || !strings.Contains(p.logs(), `"sessions_cut":0`) {
 		t.Errorf("exit code %d, want 0 and no session cut", code)
 	}
+}
+
+func TestNewcomersAreTakenDuringTheDrainDelay(t *testing.T) {
+	t.Parallel()
+	p, _, _ := playing(t, "--drain-delay", "1h")
+	p.signal(syscall.SIGTERM)
+	p.awaitStatus("/ready", http.StatusServiceUnavailable)
+	newcomer := gametest.NewPlayer(t, p.addr)
+	newcomer.Send("hello")
+	newcomer.Expect("hello")
 }
 
 func TestStoppingWithMatchesUnderWay(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -129,6 +130,9 @@ func (thisHost) Visit(openSockets func())  { openSockets() }
 func launchOn(t *testing.T, on host, env []string, args ...string) *process {
 	t.Helper()
 	p := &process{t: t, host: on, cmd: command(context.Background(), args...), admin: freeAddr(t), exited: make(chan struct{})}
+	if i := slices.Index(args, "--admin-address"); i >= 0 {
+		p.admin, _ = netip.ParseAddrPort(args[i+1])
+	}
 	p.cmd.Env = append(append(p.cmd.Env, "POSTERN_ADMIN_ADDRESS="+p.admin.String()), env...)
 	p.cmd.Stdout, p.cmd.Stderr = p, p
 	if err := on.Start(p.cmd); err != nil {

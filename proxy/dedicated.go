@@ -91,6 +91,11 @@ func (d *dedicatedPorts) updateStale() (failed bool) {
 
 // update opens a port for the protocols that its server offers, and no others.
 func (d *dedicatedPorts) update(number uint16) error {
+	d.listeners.changing.Lock()
+	defer d.listeners.changing.Unlock()
+	if d.listeners.retired {
+		return nil
+	}
 	var udpAddr, tcpAddr netip.AddrPort
 	if e := d.options.Routes.ByPort(number); e != nil {
 		udpAddr, tcpAddr = e.Addresses(number)

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"sync"
 
+	"github.com/postern-proxy/postern/internal/handover"
 	"github.com/postern-proxy/postern/proxy/internal/door"
 	"github.com/postern-proxy/postern/proxy/internal/socket"
 )
@@ -18,8 +19,15 @@ type port struct {
 
 // listeners are the sockets that face players.
 type listeners struct {
-	bind netip.Addr
-	path socket.Path
+	bind     netip.Addr
+	path     socket.Path
+	handover *handover.Point
+	serving  chan struct{} // closed once this process may accept
+	stopped  chan struct{} // closed by the proxy's Close
+
+	// changing is held to open or close a dedicated port, and through a handover.
+	changing sync.Mutex
+	retired  bool // a successor has them all
 
 	mu   sync.Mutex
 	open map[port]*listener
@@ -34,7 +42,7 @@ type listener struct {
 
 // openUDP serves a port through a door, on count sockets. Port 0 is any free one.
 func (ls *listeners) openUDP(number uint16, count int, in *door.Door) (*listener, error) {
-	conns, err := socket.Listen(netip.AddrPortFrom(ls.bind, number), count)
+	conns, err := ls.bindUDP(number, count)
 	if err != nil {
 		return nil, err
 	}
@@ -55,11 +63,27 @@ func (ls *listeners) openUDP(number uint16, count int, in *door.Door) (*listener
 
 // openPacket binds a UDP port, for the caller to serve.
 func (ls *listeners) openPacket(number uint16) (*listener, error) {
-	conns, err := socket.Listen(netip.AddrPortFrom(ls.bind, number), 1)
+	conns, err := ls.bindUDP(number, 1)
 	if err != nil {
 		return nil, err
 	}
 	return ls.add(&listener{addr: socket.AddrOf(conns[0].LocalAddr()), packet: conns[0]}), nil
+}
+
+func (ls *listeners) bindUDP(number uint16, count int) ([]*net.UDPConn, error) {
+	return ls.handover.UDP(ls.name(port{number, false}), func() ([]*net.UDPConn, error) {
+		return socket.Listen(netip.AddrPortFrom(ls.bind, number), count)
+	})
+}
+
+// name is what a handover calls a port's sockets.
+func (ls *listeners) name(p port) string {
+	proto := "udp"
+	if p.tcp {
+		proto = "tcp"
+	}
+	_, address := socket.Target(proto, netip.AddrPortFrom(ls.bind, p.number))
+	return proto + "/" + address
 }
 
 // openTCP listens on a port, for the caller to serve.
@@ -67,11 +91,27 @@ func (ls *listeners) openTCP(number uint16) (*listener, error) {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // on by default, and slower to relay
 	network, address := socket.Target("tcp", netip.AddrPortFrom(ls.bind, number))
-	tcp, err := config.Listen(context.Background(), network, address)
+	tcp, err := ls.handover.Listener(ls.name(port{number, true}), func() (net.Listener, error) {
+		return config.Listen(context.Background(), network, address)
+	})
 	if err != nil {
 		return nil, err
 	}
-	return ls.add(&listener{addr: socket.AddrOf(tcp.Addr()), tcp: tcp}), nil
+	return ls.add(&listener{addr: socket.AddrOf(tcp.Addr()), tcp: patientListener{tcp.(*net.TCPListener), ls}}), nil
+}
+
+// patientListener leaves connections to a predecessor until it has handed over.
+type patientListener struct {
+	*net.TCPListener
+	all *listeners
+}
+
+func (l patientListener) Accept() (net.Conn, error) {
+	select {
+	case <-l.all.serving:
+	case <-l.all.stopped:
+	}
+	return l.TCPListener.Accept()
 }
 
 func (ls *listeners) add(l *listener) *listener {
@@ -104,6 +144,37 @@ func (ls *listeners) closeAll() {
 		l.close()
 	}
 	clear(ls.open)
+}
+
+// hold returns every socket, and keeps the set as it is until release.
+func (ls *listeners) hold() (sockets []handover.Socket) {
+	ls.changing.Lock()
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for p, l := range ls.open {
+		for _, s := range l.udp {
+			sockets = append(sockets, handover.Socket{Name: ls.name(p), FD: s.FD()})
+		}
+		if l.tcp != nil {
+			sockets = append(sockets, handover.SocketOf(ls.name(p), l.tcp.(patientListener)))
+		}
+		if l.packet != nil {
+			sockets = append(sockets, handover.SocketOf(ls.name(p), l.packet))
+		}
+	}
+	return sockets
+}
+
+// release with retire closes our copies. The ports still count as the proxy's own.
+func (ls *listeners) release(retire bool) {
+	defer ls.changing.Unlock()
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.retired = retire; retire {
+		for _, l := range ls.open {
+			l.close()
+		}
+	}
 }
 
 func (l *listener) close() {

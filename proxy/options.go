@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/handover"
 	"github.com/postern-proxy/postern/proxy/internal/session"
 	"github.com/postern-proxy/postern/route"
 )
@@ -105,6 +106,9 @@ type Options struct {
 	// OwnListeners are the program's other listeners, such as its admin port,
 	// which no route may point to.
 	OwnListeners []netip.AddrPort
+
+	// Handover is for Postern's own command. Leave it nil.
+	Handover *handover.Point
 
 	// Log is by default slog.Default.
 	Log *slog.Logger

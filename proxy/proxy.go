@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -53,8 +54,9 @@ type Proxy struct {
 	web       *web.Server      // nil without a web port
 	newChain  sync.Mutex
 
-	closing sync.Once
-	cleanup []func() // run in reverse
+	handedOver atomic.Bool
+	closing    sync.Once
+	cleanup    []func() // run in reverse
 }
 
 // Listen binds the port and relays in the background, until Close.
@@ -87,7 +89,7 @@ func (p *Proxy) start() error {
 		return err
 	}
 	p.onClose(o.Routes.Subscribe(p.reportForbidden))
-	return nil
+	return p.takeOver()
 }
 
 func (p *Proxy) startKernel(epoch time.Time) (err error) {
@@ -127,7 +129,11 @@ func (p *Proxy) startRelays(epoch time.Time) (err error) {
 	}
 	p.onClose(p.path.Close)
 	p.countOverflows()
-	p.listeners.bind, p.listeners.path, p.listeners.open = o.Bind, p.path, map[port]*listener{}
+	p.listeners = listeners{
+		bind: o.Bind, path: p.path, handover: o.Handover,
+		serving: make(chan struct{}), stopped: make(chan struct{}), open: map[port]*listener{},
+	}
+	p.onClose(func() { close(p.listeners.stopped) })
 	p.onClose(p.listeners.closeAll)
 	return nil
 }
@@ -190,8 +196,15 @@ func (p *Proxy) SetFilters(chain *filters.Chain) {
 // Drain refuses new sessions, and waits until the others have ended or ctx does.
 // It returns how many are left.
 func (p *Proxy) Drain(ctx context.Context) int {
-	p.sessions.Drain()
-	for p.sessions.Len() > 0 && ctx.Err() == nil {
+	// After a handover no one new comes, and those we have accepted have nowhere else to go.
+	if !p.handedOver.Load() {
+		p.sessions.Drain()
+	}
+	// An opening that is about to become a session is neither, so look twice.
+	for quiet := 0; quiet < 2 && ctx.Err() == nil; quiet++ {
+		if p.sessions.Len() > 0 || p.handedOver.Load() && p.streams.Openings.Len() > 0 {
+			quiet = -1
+		}
 		select {
 		case <-ctx.Done():
 		case <-time.After(50 * time.Millisecond):

@@ -3,10 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/postern-proxy/postern/filters"
 	"github.com/postern-proxy/postern/internal/admin"
+	"github.com/postern-proxy/postern/internal/handover"
 	"github.com/postern-proxy/postern/internal/value"
 	"github.com/postern-proxy/postern/proxy"
 )
@@ -30,7 +32,8 @@ var proxyCommand = command{
 type proxyFlags struct {
 	options                      proxy.Options
 	protocol, datapath, announce string
-	drainTimeout                 time.Duration
+	drainDelay, drainTimeout     time.Duration
+	handover                     string
 	qcmpPort                     uint16
 	sources                      *sourceFlags
 	web                          webFlags
@@ -74,7 +77,11 @@ func (p *proxyFlags) declare(f *flagSet) {
 	one(f, &o.SessionPacketRate, "session-packet-rate", "", between(0, 10_000_000), "let each player send `N` datagrams a second (default no limit)")
 	one(f, &o.SessionByteRate, "session-byte-rate", "", between(0, 2_000_000_000), "let each player send `N` bytes a second (default no limit)")
 	one(f, &o.UnprovenBytes, "unproven-bytes", "4096", between(1, 1<<30), "send about `N` bytes to an address that has no token and has not answered")
-	one(f, &p.drainTimeout, "drain-timeout", "30m", atLeast(0), "`TIME` that matches get to finish after SIGTERM")
+
+	f.group("Stopping and upgrading")
+	one(f, &p.drainDelay, "drain-delay", "5s", atLeast(0), "`TIME` after SIGTERM in which newcomers are still taken, while load balancers catch up")
+	one(f, &p.drainTimeout, "drain-timeout", "30m", atLeast(0), "`TIME` that matches get to finish after SIGTERM or a handover, the delay included")
+	one(f, &p.handover, "handover", "", text, "take over from the proxy that listens on this socket `PATH`, then listen there for the next")
 
 	p.service = declareService(f)
 	declareQuilkin(f)
@@ -88,10 +95,35 @@ func (p *proxyFlags) run([]string) error {
 	if err != nil {
 		return err
 	}
-	// Providers run only after the proxy has started, so it is there for a reload.
+	// A reload may come before the proxy is there.
+	var starting sync.Mutex
 	var relay *proxy.Proxy
-	providers, chain, err := p.sources.build(s, func(chain *filters.Chain) { relay.SetFilters(chain) })
+	providers, chain, err := p.sources.build(s, func(next *filters.Chain) {
+		starting.Lock()
+		defer starting.Unlock()
+		if p.options.Filters = next; relay != nil {
+			relay.SetFilters(next)
+		}
+	})
 	if err != nil {
+		return err
+	}
+	p.options.Filters = chain
+	defer s.follow(providers)()
+
+	if p.handover != "" {
+		s.handover = handover.At(p.handover, s.log)
+	}
+	if s.handover.Occupied() {
+		s.log.Info("will take over from the running process once the routes are in")
+		if synced, err := s.awaitRoutes(); !synced {
+			return err
+		}
+	}
+	if err := s.handover.Begin(); err != nil {
+		return err
+	}
+	if err := s.openAdmin(); err != nil {
 		return err
 	}
 
@@ -103,25 +135,34 @@ func (p *proxyFlags) run([]string) error {
 	defer stopPings()
 	s.pages["GET /config"] = admin.ConfigPage(s.routes, p.settings)
 
+	starting.Lock()
 	o := p.options
-	o.Routes, o.Filters, o.Log = s.routes, chain, s.log
+	o.Routes, o.Handover, o.Log = s.routes, s.handover, s.log
 	o.NoUDP, o.NoTCP, o.Datapath = p.protocol == "tcp", p.protocol == "udp", proxy.Datapath(p.datapath)
 	o.SendProxyProtocol = proxy.ProxyProtocol(p.announce)
 	o.AllowedUpstreams = p.sources.agones.allowed
 	if o.Web, err = p.web.build(s.log); err != nil {
 		return err
 	}
-	if relay, err = proxy.Listen(o); err != nil {
+	relay, err = proxy.Listen(o)
+	if starting.Unlock(); err != nil {
 		return err
 	}
 	defer relay.Close()
 	s.metrics.MustRegister(relay.Metrics())
 	s.log.Info("listening for players", "address", relay.Addr(), "protocol", p.protocol, "datapath", relay.Datapath(), "version", version())
 
-	return s.run(providers, func(ctx context.Context) {
-		s.log.Info("draining: no new sessions; signal again to stop at once", "timeout", p.drainTimeout.String())
+	return s.serve(func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, p.drainTimeout)
 		defer cancel()
+		s.log.Info("draining; signal again to stop at once", "timeout", p.drainTimeout.String())
+		select {
+		case <-s.handover.Done():
+			stopPings()
+		case <-time.After(p.drainDelay):
+		case <-ctx.Done():
+		}
+		s.log.Info("taking no new sessions")
 		s.log.Info("drained", "sessions_cut", relay.Drain(ctx))
 	})
 }

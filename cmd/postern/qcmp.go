@@ -3,8 +3,10 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/postern-proxy/postern/internal/qcmp"
@@ -76,12 +78,19 @@ func (p *proxyFlags) answerPings(s *service) (stop func(), err error) {
 	if p.qcmpPort = cmp.Or(p.qcmpPort, p.sources.serving().QCMPPort); p.qcmpPort == 0 {
 		return func() {}, nil
 	}
-	server, err := qcmp.Listen(netip.AddrPortFrom(p.options.Bind, p.qcmpPort))
+	addr := netip.AddrPortFrom(p.options.Bind, p.qcmpPort)
+	name := fmt.Sprint("qcmp/", p.options.Bind, "/", p.qcmpPort)
+	conns, err := s.handover.UDP(name, func() ([]*net.UDPConn, error) {
+		conn, err := qcmp.Bind(addr)
+		return []*net.UDPConn{conn}, err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("%w (choose another --qcmp-port)", err)
 	}
+	s.handover.Offer(name, conns[0])
+	server := qcmp.Serve(conns[0])
 	s.metrics.MustRegister(server.Metrics())
 	s.log.Info("answering QCMP pings", "address", server.Addr())
 	p.options.OwnListeners = append(p.options.OwnListeners, server.Addr())
-	return server.Close, nil
+	return sync.OnceFunc(server.Close), nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/postern-proxy/postern/internal/admin"
+	"github.com/postern-proxy/postern/internal/handover"
 	"github.com/postern-proxy/postern/provider"
 	"github.com/postern-proxy/postern/route"
 )
@@ -50,12 +50,15 @@ type service struct {
 	// pages, by ServeMux pattern, are for the operator alone. Add them before run.
 	pages map[string]http.Handler
 
-	providers []provider.Provider
-	registry  *prometheus.Registry
-	admin     net.Listener // nil with --no-admin
-	token     admin.TokenFile
-	signals   chan os.Signal
-	draining  atomic.Bool
+	providers    []provider.Provider
+	registry     *prometheus.Registry
+	adminAddress string // empty with --no-admin
+	admin        net.Listener
+	handover     *handover.Point // nil without --handover
+	failures     chan error      // of providers
+	token        admin.TokenFile
+	signals      chan os.Signal
+	draining     atomic.Bool
 }
 
 func (f *serviceFlags) start() (*service, error) {
@@ -75,12 +78,23 @@ func (f *serviceFlags) start() (*service, error) {
 		}
 	}
 	if !f.noAdmin {
-		var err error
-		if s.admin, err = net.Listen("tcp", f.adminAddress); err != nil {
-			return nil, fmt.Errorf("%w (choose another --admin-address, or --no-admin)", err)
-		}
+		s.adminAddress = f.adminAddress
 	}
 	return s, nil
+}
+
+// openAdmin binds the admin port, or inherits it.
+func (s *service) openAdmin() (err error) {
+	if s.adminAddress == "" {
+		return nil
+	}
+	name := "admin/" + s.adminAddress
+	s.admin, err = s.handover.Listener(name, func() (net.Listener, error) { return net.Listen("tcp", s.adminAddress) })
+	if err != nil {
+		return fmt.Errorf("%w (choose another --admin-address, or --no-admin)", err)
+	}
+	s.handover.Offer(name, s.admin.(*net.TCPListener))
+	return nil
 }
 
 // listeners returns what the service listens on, which no route may point to.
@@ -113,36 +127,4 @@ func (s *service) ready() error {
 		return errors.New("draining")
 	}
 	return s.synced()
-}
-
-// run runs the providers until one fails or a signal comes. On SIGTERM it calls
-// drain, with routes still flowing; Ctrl-C or a second signal cuts that short.
-func (s *service) run(providers []provider.Provider, drain func(context.Context)) error {
-	s.providers = providers
-	if s.admin != nil {
-		s.log.Info("serving health and metrics", "url", "http://"+s.admin.Addr().String())
-		defer admin.Serve(s.admin, admin.Config{Ready: s.ready, Metrics: s.registry, Pages: s.pages, Token: s.token, Log: s.log})()
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	done := make(chan error, len(providers)+1)
-	for _, p := range providers {
-		go func() {
-			if err := p.Run(ctx, s.routes); err != nil {
-				done <- err
-			}
-		}()
-	}
-	for {
-		select {
-		case err := <-done:
-			return err
-		case sig := <-s.signals:
-			if sig == os.Interrupt || s.draining.Swap(true) {
-				s.log.Info("stopping at once", "signal", sig.String())
-				return nil
-			}
-			go func() { drain(ctx); done <- nil }()
-		}
-	}
 }

@@ -3,6 +3,7 @@
 package admin
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -24,7 +25,9 @@ const (
 // Config is what the server shows.
 type Config struct {
 	// Ready returns why the process should get no new players, or nil.
-	Ready   func() error
+	Ready func() error
+	// Serving is Ready, except that it holds while draining.
+	Serving func() error
 	Metrics prometheus.Gatherer
 	// Pages are for the operator alone, by [http.ServeMux] pattern.
 	Pages map[string]http.Handler
@@ -49,6 +52,7 @@ func (c Config) handler() http.Handler {
 	public.Handle("GET /livez", live)
 	public.Handle("GET /ready", ready)
 	public.Handle("GET /readyz", ready)
+	public.Handle("GET /serving", probe(c.Serving))
 	public.Handle("GET /metrics", promhttp.HandlerFor(c.Metrics, promhttp.HandlerOpts{}))
 	public.Handle("GET /", operatorOnly(c.Token, c.Log, private))
 	return public
@@ -64,11 +68,19 @@ func Serve(listener net.Listener, config Config) (stop func()) {
 		ErrorLog:       slog.NewLogLogger(config.Log.Handler(), slog.LevelWarn),
 	}
 	go func() {
-		if err := server.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
 			config.Log.Error("the admin server stopped", "err", err)
 		}
 	}()
-	return func() { server.Close() }
+	return func() {
+		// Let the probes that were accepted get their answers.
+		listener.Close()
+		time.Sleep(50 * time.Millisecond)
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = server.Shutdown(ctx)
+		server.Close()
+	}
 }
 
 func probe(check func() error) http.HandlerFunc {

@@ -52,7 +52,7 @@ func FuzzMessages(f *testing.F) {
 }
 
 func listen(t *testing.T, ip netip.Addr) *Server {
-	s := testenv.Must(Listen(netip.AddrPortFrom(ip, 0)))
+	s := Serve(testenv.Must(Bind(netip.AddrPortFrom(ip, 0))))
 	t.Cleanup(s.Close)
 	return s
 }

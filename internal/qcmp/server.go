@@ -19,16 +19,17 @@ type Server struct {
 	done    chan struct{}
 }
 
-// Listen answers in the background, until Close. No IP address means all.
-func Listen(addr netip.AddrPort) (*Server, error) {
+// Bind opens the socket for Serve. No address means all.
+func Bind(addr netip.AddrPort) (*net.UDPConn, error) {
 	network := "udp"
 	if addr.Addr().Is4() {
 		network = "udp4" // or 0.0.0.0 would include IPv6
 	}
-	conn, err := net.ListenUDP(network, net.UDPAddrFromAddrPort(addr))
-	if err != nil {
-		return nil, err
-	}
+	return net.ListenUDP(network, net.UDPAddrFromAddrPort(addr))
+}
+
+// Serve takes over conn, and answers pings in the background until Close.
+func Serve(conn *net.UDPConn) *Server {
 	// A socket may take only one of these. With neither, the kernel picks a reply's source.
 	_ = ipv4.NewPacketConn(conn).SetControlMessage(ipv4.FlagDst, true)
 	_ = ipv6.NewPacketConn(conn).SetControlMessage(ipv6.FlagDst, true)
@@ -37,7 +38,7 @@ func Listen(addr netip.AddrPort) (*Server, error) {
 		Name: "service_qcmp_packets_total", Help: "Datagrams at the QCMP port: valid pings, and invalid ones.",
 	}, []string{"kind"})}
 	go s.serve(s.packets.WithLabelValues("valid"), s.packets.WithLabelValues("invalid"))
-	return s, nil
+	return s
 }
 
 // Addr returns the address that the server listens on.

@@ -159,7 +159,7 @@ func (t *Table) admit(s *Session, from *Caller, e *route.Endpoint, by *route.Cre
 	if err := t.makeRoom(s); err != nil {
 		return err
 	}
-	if s.protocol() == meter.UDP && t.leases.take(s) != nil {
+	if s.protocol() == meter.UDP && t.leases.take(s, from.Socket.Channel != 0) != nil {
 		return drop.NoSourcePort
 	}
 	s.announce(t.config.Announce, from)

@@ -60,6 +60,8 @@ func (t *Table) visitDue(now Time) bool {
 		t.timers.set(s, deadline)
 	case s.ended == 0:
 		t.end(s)
+	case t.holding:
+		t.timers.set(s, now+time.Second)
 	default:
 		t.forget(s)
 	}

@@ -13,7 +13,7 @@ import (
 // Taking the lowest free socket keeps the pool small, and so the batches large.
 type leases struct {
 	config    *Config
-	sockets   []sharedSocket // by slot, even for IPv4 and odd for IPv6; open while in use
+	sockets   []sharedSocket // by slot; open while in use
 	pools     map[netip.AddrPort]*pool
 	turn      int
 	tentative int // leases of tentative sessions, open or at rest
@@ -24,11 +24,23 @@ type sharedSocket struct {
 	users int
 }
 
-// pool is the sockets, of its family, that one server address has in use or at rest.
+// pool is the socket numbers that one server address has in use or at rest.
 type pool struct {
 	taken                   []uint64
 	first, count, tentative int
 }
+
+// A slot is a socket's number, above two flags that say from which set.
+const (
+	slotIPv6 = 1
+	// Private sockets are for players on a connection of their own, who stay with
+	// this process when the others are handed over.
+	slotPrivate = 2
+	slotFlags   = 2
+)
+
+// Lane returns the lane that the socket of a slot is served on.
+func Lane(slot uint32) int { return int(slot >> slotFlags) }
 
 var errNoSlot = errors.New("every source port is in use")
 
@@ -37,15 +49,18 @@ func newLeases(config *Config) leases {
 }
 
 // take finds a socket for s.Lease.Remote.
-func (l *leases) take(s *Session) error {
+func (l *leases) take(s *Session, private bool) error {
 	p := l.pool(s.Lease.Remote)
 	free, v6 := p.lowestFree(), s.Lease.Remote.Addr().Is6()
 	if free >= l.config.MaxSockets {
 		return errNoSlot
 	}
-	slot := 2 * free
+	slot := free << slotFlags
 	if v6 {
-		slot++
+		slot |= slotIPv6
+	}
+	if private {
+		slot |= slotPrivate
 	}
 	if l.at(slot).Socket == nil {
 		opened, err := l.config.OpenSocket(free, v6)
@@ -75,7 +90,7 @@ func (l *leases) at(slot int) *sharedSocket {
 }
 
 func (l *leases) occupy(s *Session, p *pool, slot int) {
-	bit := slot / 2
+	bit := slot >> slotFlags
 	for len(p.taken) <= bit/64 {
 		p.taken = append(p.taken, 0)
 	}
@@ -83,7 +98,7 @@ func (l *leases) occupy(s *Session, p *pool, slot int) {
 	p.count++
 	l.pools[s.Lease.Remote] = p
 	l.sockets[slot].users++
-	s.slot, s.Lease.Socket = uint16(slot), l.sockets[slot].Socket
+	s.slot, s.Lease.Socket = uint32(slot), l.sockets[slot].Socket
 	l.countTentative(s, +1)
 }
 
@@ -97,7 +112,7 @@ func (l *leases) countTentative(s *Session, change int) {
 func (l *leases) free(s *Session) {
 	l.countTentative(s, -1)
 	p := l.pools[s.Lease.Remote]
-	bit := s.slot / 2
+	bit := s.slot >> slotFlags
 	p.taken[bit/64] &^= 1 << (bit % 64)
 	if p.count--; p.count == 0 {
 		delete(l.pools, s.Lease.Remote)

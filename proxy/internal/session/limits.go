@@ -114,6 +114,7 @@ func (t *Table) confirm(s *Session) {
 		t.unlist(s)
 		t.leases.countTentative(s, -1)
 		s.tentative.Store(false)
+		s.version = t.version
 	}
 }
 

@@ -2,7 +2,9 @@ package session
 
 import (
 	"errors"
+	"iter"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/postern-proxy/postern/proxy/internal/socket"
@@ -21,7 +23,7 @@ type Record struct {
 
 	// Upstream and Slot are the lease.
 	Upstream netip.AddrPort `json:"upstream"`
-	Slot     uint16         `json:"slot"`
+	Slot     uint32         `json:"slot"`
 
 	// Player is zero if only the lease is to be kept, at rest.
 	Player netip.AddrPort `json:"player,omitzero"`
@@ -35,20 +37,50 @@ type Record struct {
 	Tentative bool          `json:"tentative,omitempty"`
 }
 
-// Records lists the UDP sessions, or only those that have changed since the last
-// call, and returns their upstream sockets by slot.
-func (t *Table) Records(onlyChanged bool) (records []Record, sockets map[uint16]*socket.Socket) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	now, sockets := t.Now(), map[uint16]*socket.Socket{}
-	for s := range t.byLease.Values() {
-		if !onlyChanged || s.version == t.version {
-			t.config.Shortcut.Refresh(s)
-			records, sockets[s.slot] = append(records, s.record(now)), s.Lease.Socket
+// Records yields the UDP sessions that another process could take, each with its
+// upstream socket: all, or only those that have changed since all were listed.
+func (t *Table) Records(onlyChanged bool) iter.Seq2[Record, *socket.Socket] {
+	return func(yield func(Record, *socket.Socket) bool) {
+		if t.mu.Lock(); !onlyChanged {
+			t.version++
+		}
+		t.mu.Unlock()
+		for s := range t.byLease.Values() {
+			if r, wanted := t.recordOf(s, onlyChanged); wanted && !yield(r, s.Lease.Socket) {
+				return
+			}
 		}
 	}
-	t.version++
-	return records, sockets
+}
+
+// recordOf locks per session, so that listing holds up no new player.
+func (t *Table) recordOf(s *Session, onlyChanged bool) (r Record, wanted bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s.slot&slotPrivate != 0 || onlyChanged && s.version != t.version {
+		return r, false
+	}
+	t.config.Shortcut.Refresh(s)
+	return s.record(t.Now()), true
+}
+
+// HoldLeases keeps every upstream socket open, and in its slot, while hold is true.
+func (t *Table) HoldLeases(hold bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.holding = hold
+}
+
+// Abandon forgets the sessions that Records lists, and closes their sockets.
+func (t *Table) Abandon() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, s := range slices.Collect(t.byLease.Values()) {
+		if s.slot&slotPrivate == 0 {
+			t.end(s)
+			t.forget(s)
+		}
+	}
 }
 
 func (s *Session) record(now Time) Record {
@@ -72,6 +104,9 @@ func (s *Session) record(now Time) Record {
 func (t *Table) Restore(r Record, upstream, listener *socket.Socket) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if Lane(r.Slot) > 0xffff || !r.Upstream.IsValid() {
+		return errors.New("the session's lease is not valid")
+	}
 	now, shared := t.Now(), t.leases.at(int(r.Slot))
 	if upstream == nil || shared.Socket != nil && shared.Socket != upstream {
 		return errors.New("the session's upstream socket is missing, or not that of its slot")

@@ -42,8 +42,8 @@ type Session struct {
 	ended   Time // 0 while it lives
 	due     Time // when to look at it next
 	timer   int32
-	slot    uint16 // of the lease's socket
-	version uint16 // the table's, when it last changed
+	slot    uint32 // of the lease's socket
+	version uint32 // the table's, when it last changed
 	source  *source
 	links   [listKinds]link
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"net/netip"
 	"testing"
@@ -137,12 +138,21 @@ func TestWrittenOutAndRestored(t *testing.T) {
 		kept, gone := testenv.Must(old.send(1, e, "kept")), testenv.Must(old.send(2, e, "gone"))
 		pass(idle / 2)
 
-		records, sockets := old.Records(false)
-		var read []Record
-		testenv.Must(0, json.Unmarshal(testenv.Must(json.Marshal(records)), &read))
 		e = next.server(1, "kept")
-		for _, r := range read {
-			testenv.Must(0, next.Restore(r, sockets[r.Slot], next.listener))
+		for range 2 { // a second record of a lease replaces the first
+			for record, upstream := range old.Records(false) {
+				var read Record
+				testenv.Must(0, json.Unmarshal(testenv.Must(json.Marshal(record)), &read))
+				testenv.Must(0, next.Restore(read, upstream, next.listener))
+			}
+		}
+		old.End(gone)
+		if changed := maps.Collect(func(yield func(uint32, bool) bool) {
+			for record := range old.Records(true) {
+				yield(record.Slot, record.Player.IsValid())
+			}
+		}); len(changed) != 1 || changed[gone.slot] {
+			t.Errorf("changed: %v, want only the ended session", changed)
 		}
 		if p := next.find(next.player(1), e); p == nil || p.session.Lease != kept.Lease || p.session.secret() != "kept" || next.Len() != 1 {
 			t.Fatalf("restored %+v among %d sessions", p, next.Len())

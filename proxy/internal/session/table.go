@@ -39,7 +39,8 @@ type Table struct {
 	mu          sync.Mutex
 	all         scope
 	newSessions pace
-	version     uint16 // counts calls of Records
+	holding     bool   // see HoldLeases
+	version     uint32 // counts full listings by Records
 	sources     map[[16]byte]*source
 	draining    bool
 	servers     map[route.ID]*server

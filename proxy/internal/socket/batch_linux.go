@@ -14,9 +14,10 @@ type batch struct {
 	registry
 	workers []*worker
 	running sync.WaitGroup
+	resumed bool
 }
 
-// NewBatch returns Linux's default path, with its workers running.
+// NewBatch returns Linux's default path.
 func NewBatch(workers int, newHandler func() Handler) (Path, error) {
 	b := &batch{}
 	for range workers {
@@ -26,7 +27,6 @@ func NewBatch(workers int, newHandler func() Handler) (Path, error) {
 			return nil, err
 		}
 		b.workers = append(b.workers, w)
-		b.running.Go(w.run)
 	}
 	return b, nil
 }
@@ -51,7 +51,7 @@ func (b *batch) Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error) {
 		return nil, err
 	}
 	t.users.Store(1)
-	if err := b.add(s, func() uint32 { return overflows(t.fd) }); err != nil {
+	if err := b.add(s); err != nil {
 		t.release()
 		return nil, err
 	}
@@ -62,12 +62,28 @@ func (b *batch) Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error) {
 	return s, nil
 }
 
-func (b *batch) Close() {
-	b.closeAll()
+func (b *batch) Pause() {
 	for _, w := range b.workers {
-		w.stop()
+		w.setPaused(true)
 	}
 	b.running.Wait()
+	b.resumed = false
+}
+
+func (b *batch) Resume() {
+	for i := 0; i < len(b.workers) && !b.resumed; i++ {
+		b.workers[i].setPaused(false)
+		b.running.Go(b.workers[i].run)
+	}
+	b.resumed = true
+}
+
+func (b *batch) Close() {
+	b.Pause()
+	b.closeAll()
+	for _, w := range b.workers {
+		w.close()
+	}
 }
 
 // descriptor counts its users, so that its number is not reused under a worker
@@ -81,6 +97,8 @@ type descriptor struct {
 
 	fragmenting sync.Mutex
 }
+
+func (d *descriptor) FD() int { return d.fd }
 
 func (d *descriptor) acquire() bool {
 	for {

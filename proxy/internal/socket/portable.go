@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -17,6 +18,9 @@ type portable struct {
 	registry
 	lanes   []lane
 	readers sync.WaitGroup
+
+	state   sync.Mutex
+	resumed bool
 }
 
 // lane lets many readers take turns at one handler.
@@ -35,7 +39,7 @@ func NewPortable(workers int, newHandler func() Handler) (Path, error) {
 }
 
 func (p *portable) Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error) {
-	t := &netTransport{path: p, conn: conn}
+	t := &netTransport{path: p, conn: conn, lane: &p.lanes[lane%len(p.lanes)]}
 	s := newSocket(conn, owner, t)
 	t.id = s.id
 	if owner != nil && s.Addr.Addr().IsUnspecified() {
@@ -47,12 +51,47 @@ func (p *portable) Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error
 		}
 	}
 	_ = control(conn, func(fd int) error { allowFragments(fd, true); return nil }) // it may come from the batch path
-	if err := p.add(s, t.overflows); err != nil {
+	p.state.Lock()
+	defer p.state.Unlock()
+	if err := p.add(s); err != nil {
 		conn.Close()
 		return nil, err
 	}
-	p.readers.Go(func() { read(conn, s, &p.lanes[lane%len(p.lanes)]) })
+	p.control(s)
 	return s, nil
+}
+
+func (p *portable) Pause() {
+	p.setResumed(false)
+	p.readers.Wait()
+}
+
+func (p *portable) Resume() { p.setResumed(true) }
+
+func (p *portable) setResumed(resumed bool) {
+	p.state.Lock()
+	defer p.state.Unlock()
+	if p.resumed != resumed {
+		p.resumed = resumed
+		for entry := range p.open.Values() {
+			p.control(entry.Socket)
+		}
+	}
+}
+
+// control starts a socket's reader, or makes it return.
+func (p *portable) control(s *Socket) {
+	t := s.transport.(*netTransport)
+	if _ = t.conn.SetReadDeadline(deadlineIf(!p.resumed)); p.resumed {
+		p.readers.Go(func() { read(t.conn, s, t.lane) })
+	}
+}
+
+func deadlineIf(past bool) time.Time {
+	if past {
+		return time.Unix(1, 0)
+	}
+	return time.Time{}
 }
 
 func (p *portable) Close() {
@@ -65,7 +104,7 @@ func read(conn *net.UDPConn, s *Socket, lane *lane) {
 	d, info := &batch[0], make([]byte, 64)
 	for {
 		size, infoSize, _, from, err := conn.ReadMsgUDPAddrPort(d.Buf[Headroom:], info)
-		if errors.Is(err, net.ErrClosed) {
+		if errors.Is(err, net.ErrClosed) || errors.Is(err, os.ErrDeadlineExceeded) {
 			return
 		}
 		if err != nil { // it concerns one packet, not the socket
@@ -102,6 +141,7 @@ type netTransport struct {
 	path *portable
 	id   uint32
 	conn *net.UDPConn
+	lane *lane
 }
 
 func (t *netTransport) send(_ *scratch, out []message) (int, error) {
@@ -120,8 +160,8 @@ func (t *netTransport) send(_ *scratch, out []message) (int, error) {
 	return 1, err
 }
 
-func (t *netTransport) overflows() (n uint32) {
-	_ = control(t.conn, func(fd int) error { n = overflows(fd); return nil })
+func (t *netTransport) FD() (n int) {
+	_ = control(t.conn, func(fd int) error { n = fd; return nil })
 	return n
 }
 

@@ -18,17 +18,16 @@ type registry struct {
 
 type registered struct {
 	*Socket
-	read    func() uint32 // the kernel's count, which wraps
-	counted uint32
+	counted uint32 // the kernel's count, which wraps
 }
 
-func (r *registry) add(s *Socket, overflows func() uint32) error {
+func (r *registry) add(s *Socket) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
 		return net.ErrClosed
 	}
-	r.open.Set(s.id, &registered{Socket: s, read: overflows, counted: overflows()})
+	r.open.Set(s.id, &registered{Socket: s, counted: overflows(s.FD())})
 	return nil
 }
 
@@ -46,7 +45,7 @@ func (r *registry) remove(id uint32) bool {
 }
 
 func (r *registry) count(entry *registered) {
-	total, now := &r.unowned, entry.read()
+	total, now := &r.unowned, overflows(entry.FD())
 	if entry.Owner != nil {
 		total = &r.owned
 	}

@@ -37,11 +37,15 @@ type Datagram struct {
 // Handler is given batches one at a time, and borrows each until it returns.
 type Handler func(batch []Datagram)
 
-// Path reads sockets.
+// Path reads sockets. It starts paused.
 type Path interface {
 	// Serve takes over conn, even if it fails. The datagrams of one socket reach
 	// a handler in order. Sockets with consecutive lanes share the load.
 	Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error)
+	// Pause returns once no socket is read and no handler runs, and Resume undoes
+	// it. Datagrams wait in the kernel meanwhile. Neither may run beside the other.
+	Pause()
+	Resume()
 	// Overflows counts the datagrams that the kernel dropped for want of buffer
 	// space, on sockets with an owner and on those without.
 	Overflows() (owned, unowned uint64)
@@ -66,6 +70,8 @@ type Socket struct {
 type transport interface {
 	// send sends a prefix of out, of at least one message, or fails on the first.
 	send(s *scratch, out []message) (sent int, err error)
+	// FD returns the descriptor, which is valid until Close.
+	FD() int
 	// Close may be called at any time, and more than once.
 	Close()
 }

@@ -27,3 +27,5 @@ func (v virtual) send(_ *scratch, out []message) (int, error) {
 }
 
 func (v virtual) Close() { v.closed() }
+
+func (virtual) FD() int { return -1 }

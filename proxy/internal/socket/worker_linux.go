@@ -18,7 +18,7 @@ type worker struct {
 	handle  Handler
 	epoll   *os.File
 	raw     syscall.RawConn
-	stopped atomic.Bool
+	paused  atomic.Bool
 
 	events    [batchSize]unix.EpollEvent
 	memory    []byte
@@ -62,22 +62,27 @@ func (w *worker) watch(op int, d *descriptor) error {
 	})
 }
 
-func (w *worker) stop() {
-	w.stopped.Store(true)
+// setPaused makes run return, whether it is busy or asleep.
+func (w *worker) setPaused(paused bool) {
+	w.paused.Store(paused)
+	_ = w.epoll.SetReadDeadline(deadlineIf(paused))
+}
+
+func (w *worker) close() {
 	w.epoll.Close()
+	_ = unix.Munmap(w.memory)
 }
 
 // run sleeps whenever the function returns false, until a socket has news.
 func (w *worker) run() {
 	_ = w.raw.Read(func(epoll uintptr) bool {
-		for w.round(epoll) && !w.stopped.Load() {
+		for w.round(epoll) && !w.paused.Load() {
 			// Raw system calls hide from the scheduler. This ordinary one wakes its
 			// monitor, which sees to it that a busy worker starves no one.
 			_, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0)
 		}
 		return false
 	})
-	_ = unix.Munmap(w.memory)
 }
 
 // round reads each ready socket once, so that a flooded one cannot shut out the

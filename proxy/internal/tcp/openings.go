@@ -74,6 +74,13 @@ func (o *Openings) remove(w *waiter) {
 	}
 }
 
+// Len returns the number of openings under way.
+func (o *Openings) Len() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.waiting.Len()
+}
+
 // Close closes every opening, now and to come.
 func (o *Openings) Close() {
 	o.mu.Lock()

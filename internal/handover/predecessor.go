@@ -1,0 +1,115 @@
+package handover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"os"
+	"slices"
+	"time"
+)
+
+// Giver is the running proxy. Its methods are called in this order, and Release
+// always, once Hold has been.
+type Giver interface {
+	// Hold keeps every socket open from now on, and returns the listeners.
+	Hold() []Socket
+	// Sessions returns the sessions, and the upstream sockets that they use.
+	Sessions() ([]Socket, []any)
+	// Freeze stops reading datagrams, and returns what has changed since Sessions.
+	Freeze() ([]Socket, []any)
+	// Release goes back to serving: all, or only what the successor did not take.
+	Release(takenOver bool)
+}
+
+// Serve waits in the background for a successor, one at a time, until stop is called.
+func (p *Point) Serve(giver Giver) (stop func()) {
+	if p == nil {
+		return func() {}
+	}
+	p.Offer(ownName, p.listener)
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		defer p.listener.Close()
+		for ctx.Err() == nil && !p.serveOne(ctx, giver) { //nolint:revive // serveOne does the work
+		}
+	}()
+	return func() {
+		cancel()
+		_ = p.listener.SetDeadline(time.Now())
+		<-stopped
+	}
+}
+
+func (p *Point) serveOne(ctx context.Context, giver Giver) (done bool) {
+	conn, err := p.listener.AcceptUnix()
+	if err != nil {
+		time.Sleep(10 * time.Millisecond)
+		return false
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.CloseRead() })()
+	successor := &wire{conn: conn}
+	if err = checkUser(conn); err == nil {
+		err = successor.expect(askListeners, patience)
+	}
+	if errors.Is(err, io.EOF) { // it only looked whether we are here
+		return false
+	}
+	if err == nil {
+		err = p.give(successor, giver)
+	}
+	if err != nil {
+		p.log.Warn("a handover failed, and this process keeps serving", "err", err)
+		_ = successor.send(message{Error: err.Error()}, nil)
+		return false
+	}
+	close(p.done)
+	return true
+}
+
+func (p *Point) give(successor *wire, giver Giver) (err error) {
+	listeners := slices.Concat(p.offered, giver.Hold())
+	defer func() { giver.Release(err == nil) }()
+	if err := successor.answer(askListeners, listeners, nil); err != nil {
+		return err
+	}
+	for _, step := range []struct {
+		name     string
+		gather   func() ([]Socket, []any)
+		patience time.Duration
+	}{{askSessions, giver.Sessions, patience}, {askChanges, giver.Freeze, frozenPatience}} {
+		if err := successor.expect(step.name, patience); err != nil {
+			return err
+		}
+		successor.allow(step.patience)
+		sockets, records := step.gather()
+		if err := successor.answer(step.name, sockets, records); err != nil {
+			return err
+		}
+	}
+	return successor.expect(takenOver, frozenPatience)
+}
+
+// expect waits for a request. Before it gives up it makes the successor's writes
+// fail, and reads once more, so the two never disagree on whether one was sent.
+func (w *wire) expect(step string, wait time.Duration) error {
+	w.allow(wait)
+	m, files, err := w.receive()
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = w.conn.CloseRead()
+		w.allow(wait)
+		if m, files, err = w.receive(); err != nil {
+			err = fmt.Errorf("the new process took over %v", wait)
+		}
+	}
+	closeAll(files)
+	if err == nil && m.Step != step {
+		err = fmt.Errorf("expected %s, and got %.40q", step, m.Step)
+	}
+	return err
+}

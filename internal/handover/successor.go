@@ -1,0 +1,64 @@
+package handover
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+// Finish passes each of the predecessor's sessions to restore, some of them again
+// as they change. When it returns nil, the caller alone must serve.
+func (p *Point) Finish(restore func(record json.RawMessage) error) error {
+	if p == nil || p.predecessor == nil {
+		return nil
+	}
+	defer p.predecessor.conn.Close()
+	err := p.ask(askSessions, restore)
+	if err == nil {
+		err = p.ask(askChanges, restore)
+	}
+	if err == nil {
+		// If this write succeeds, the predecessor will read it: see expect.
+		err = p.predecessor.send(message{Step: takenOver}, nil)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, unused := range p.inherited {
+		closeAll(unused)
+	}
+	clear(p.inherited)
+	return p.explain(err)
+}
+
+// ask sends a request, and takes in the answer.
+func (p *Point) ask(step string, restore func(json.RawMessage) error) error {
+	p.predecessor.allow(patience)
+	if err := p.predecessor.send(message{Step: step}, nil); err != nil {
+		return err
+	}
+	for {
+		m, files, err := p.predecessor.receive()
+		if err != nil {
+			return err
+		}
+		p.mu.Lock()
+		for i, name := range m.Sockets {
+			p.inherited[name] = append(p.inherited[name], files[i])
+		}
+		p.mu.Unlock()
+		switch {
+		case m.Error != "":
+			return errors.New("the running process refuses: " + m.Error)
+		case m.Step != step || restore == nil && len(m.Records) > 0:
+			return fmt.Errorf("asked for %s, and got %q", step, m.Step)
+		}
+		for _, record := range m.Records {
+			if err := restore(record); err != nil {
+				return err
+			}
+		}
+		if !m.More {
+			return nil
+		}
+	}
+}
