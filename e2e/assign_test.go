@@ -98,7 +98,7 @@ func TestAssignSaysWhatToGrant(t *testing.T) {
 
 // At client-go's default of 5 requests a second, this would not end in time.
 func TestAssignServesABacklog(t *testing.T) {
-	const servers = 200
+	const servers = 300
 	f := newFleet(t)
 	for i := range servers {
 		f.create(fmt.Sprint("gs-", i))

@@ -9,6 +9,7 @@ import (
 	"github.com/postern-proxy/postern/internal/annotation"
 	"github.com/postern-proxy/postern/internal/value"
 	"github.com/postern-proxy/postern/provider/agones"
+	"github.com/postern-proxy/postern/proxy"
 )
 
 // handOver bounds how long an exit waits for the Lease to be freed.
@@ -17,17 +18,14 @@ const handOver = 2 * time.Second
 // assignFlags are the agent's flags for giving out dedicated ports.
 type assignFlags struct {
 	on      bool
-	ports   [2]uint16
+	ports   proxy.PortRange
 	options agones.AssignOptions
 }
 
 func (a *assignFlags) declare(f *flagSet) {
 	f.group("Dedicated ports")
 	f.BoolVar(&a.on, "assign-ports", false, "give every GameServer a port of --port-range, in its annotation postern.dev/port")
-	one(f, &a.ports, "port-range", "", func(typed string) (ports [2]uint16, err error) {
-		ports[0], ports[1], err = value.PortRange(typed)
-		return ports, err
-	}, "the ports to give, as `LOW-HIGH`: the proxies' --port-range, or a part of it")
+	one(f, &a.ports, "port-range", "", portRange, "the ports to give, as `LOW-HIGH`: the proxies' --port-range, or a part of it")
 	one(f, &a.options.PublicHost, "public-host", "", publicHost, "also write this `HOST` and the port to postern.dev/address")
 	one(f, &a.options.Rest, "port-rest", "2m", atLeast(0), "the `TIME` for which a freed port stays unused")
 	one(f, &a.options.LeaseNamespace, "lease-namespace", "", objectName, "the `NAMESPACE` of the Lease that picks one replica (default: the kubeconfig's, or this pod's)")
@@ -54,7 +52,7 @@ func objectName(typed string) (string, error) {
 // open returns nil without --assign-ports.
 func (a *assignFlags) open(from *agonesFlags, cluster string, log *slog.Logger) (*agones.Assigner, error) {
 	o := a.options
-	o.Low, o.High = a.ports[0], a.ports[1]
+	o.Low, o.High = a.ports.Low, a.ports.High
 	switch {
 	case !a.on && (o.Low != 0 || o.PublicHost+o.LeaseNamespace+o.LeaseName != ""):
 		return nil, usagef("an agent's --port-range, --public-host and --lease flags need --assign-ports")

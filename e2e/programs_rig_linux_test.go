@@ -1,0 +1,60 @@
+package e2e
+
+import (
+	"encoding/json"
+	"net/http"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/postern-proxy/postern/internal/gametest"
+	"github.com/postern-proxy/postern/internal/kubetest"
+	"github.com/postern-proxy/postern/internal/netns"
+	"github.com/postern-proxy/postern/internal/testenv"
+)
+
+// startProgram starts someone else's program. It takes a namespace, because
+// such a program may call home or broadcast.
+func startProgram(t *testing.T, in *netns.Namespace, name string, args ...string) *process {
+	t.Helper()
+	p := &process{t: t, host: in, cmd: exec.Command(testenv.Program(t, name), args...), exited: make(chan struct{})}
+	p.cmd.Dir = t.TempDir()
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = []string{"HOME=" + p.cmd.Dir}, p, p
+	testenv.Must(p.cmd.StdinPipe()) // a console stops at the end of its input
+	if err := in.Start(p.cmd); err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = p.cmd.Wait(); close(p.exited) }()
+	t.Cleanup(func() {
+		if p.kill(); t.Failed() {
+			t.Logf("%s %s:\n%s", name, strings.Join(args, " "), p.logs())
+		}
+	})
+	return p
+}
+
+// succeeds waits for a program to end well, and returns its output.
+func (p *process) succeeds() string {
+	p.t.Helper()
+	if code := p.awaitExit(); code != 0 {
+		p.t.Fatalf("%s exited with %d", p.cmd.Path, code)
+	}
+	return p.logs()
+}
+
+// pod is a portless server on the servers' network.
+func pod(name, targetPort string, annotations ...string) kubetest.Object {
+	return portless("default", name, "Allocated", gametest.ServerIPv4, append(annotations, "postern.dev/target-port", targetPort)...)
+}
+
+func podsFile(t *testing.T, pods ...kubetest.Object) string {
+	return "--gameservers-file=" + tempFile(t, "servers.json", string(testenv.Must(json.Marshal(pods))))
+}
+
+// startEdge starts a proxy between the players' network and the servers'.
+func startEdge(t *testing.T, hosts *gametest.Hosts, args ...string) *process {
+	t.Helper()
+	p := launchOn(t, hosts.Proxy, nil, append([]string{"proxy"}, args...)...)
+	p.awaitStatus("/ready", http.StatusOK)
+	return p
+}

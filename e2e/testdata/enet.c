@@ -1,0 +1,58 @@
+// An ENet server that echoes, and a client that checks the echoes.
+// Usage: enet server|client HOST PORT
+#include <enet/enet.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// The later messages are many times ENet's MTU, so they travel in fragments.
+enum { MESSAGES = 20, GROWTH = 1000, PATIENCE_MS = 20000 };
+
+static int serve(const ENetAddress *address) {
+	ENetHost *host = enet_host_create(address, 8, 1, 0, 0);
+	if (host == NULL)
+		return 1;
+	puts("listening");
+	for (ENetEvent event; enet_host_service(host, &event, 100) >= 0;) {
+		if (event.type == ENET_EVENT_TYPE_RECEIVE)
+			enet_peer_send(event.peer, 0, event.packet);
+		if (event.type == ENET_EVENT_TYPE_DISCONNECT)
+			puts("a player left");
+	}
+	return 1;
+}
+
+static bool next_is(ENetHost *host, ENetEvent *event, ENetEventType type) {
+	return enet_host_service(host, event, PATIENCE_MS) > 0 && event->type == type;
+}
+
+static int play(const ENetAddress *address) {
+	static enet_uint8 message[MESSAGES * GROWTH];
+	ENetHost *host = enet_host_create(NULL, 1, 1, 0, 0);
+	ENetPeer *server = enet_host_connect(host, address, 1, 0);
+	ENetEvent event;
+	if (!next_is(host, &event, ENET_EVENT_TYPE_CONNECT))
+		return 1;
+	for (size_t size = GROWTH; size <= sizeof message; size += GROWTH) {
+		for (size_t i = 0; i < size; i++)
+			message[i] = (enet_uint8)rand();
+		enet_peer_send(server, 0, enet_packet_create(message, size, ENET_PACKET_FLAG_RELIABLE));
+		if (!next_is(host, &event, ENET_EVENT_TYPE_RECEIVE) || event.packet->dataLength != size ||
+		    memcmp(event.packet->data, message, size) != 0)
+			return 1;
+		enet_packet_destroy(event.packet);
+		printf("%zu bytes came back\n", size);
+	}
+	enet_peer_disconnect(server, 0);
+	return !next_is(host, &event, ENET_EVENT_TYPE_DISCONNECT);
+}
+
+int main(int argc, char **argv) {
+	ENetAddress address;
+	setlinebuf(stdout);
+	if (argc != 4 || enet_initialize() != 0 || enet_address_set_host_ip(&address, argv[2]) != 0)
+		return 2;
+	address.port = (enet_uint16)atoi(argv[3]);
+	return strcmp(argv[1], "server") == 0 ? serve(&address) : play(&address);
+}
