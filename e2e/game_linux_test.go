@@ -31,7 +31,7 @@ func TestTheOpenTTDExample(t *testing.T) {
 	server := startProgram(t, hosts.Servers, "openttd", commands[0][1:]...)
 	server.awaitLog("Map generated")
 	startEdge(t, hosts, commands[1][2:]...)
-	startProgram(t, hosts.Players, "openttd", append(commands[2][1:], "-v", "null:ticks=1000000000", "-s", "null", "-m", "null")...)
+	startProgram(t, hosts.Players, "openttd", append(commands[2][1:], "-v", "null:ticks=1000000000", "-s", "null", "-m", "null", "-d", "net=6")...)
 	server.awaitLog("Visitor has joined the game")
 	server.awaitLog("Visitor has started a new company")
 	if strings.Contains(server.logs(), "has left") {

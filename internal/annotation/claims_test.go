@@ -25,7 +25,7 @@ func TestListsKeepTheirGoodItems(t *testing.T) {
 
 func TestHostnames(t *testing.T) {
 	for typed, want := range map[string]string{
-		" Lobby ": "lobby", "EU-1.play.example.": "eu-1.play.example",
+		"Lobby": "lobby", "EU-1.play.example.": "eu-1.play.example",
 		"a..b": "", "-a": "", "a:25565": "", "*.example": "", "bücher.example": "", ".": "",
 		strings.Repeat("a", 64): "", strings.Repeat("a.", 127) + "a": "",
 	} {

@@ -29,7 +29,7 @@ func TestAPortRestsOnceItsLastHolderIsGone(t *testing.T) {
 		if free, held, resting := p.Count(); free != 0 || held != 2 || resting != 1 {
 			t.Error(free, held, resting)
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		take(t, p, 1, 65534)
 	})
 }
