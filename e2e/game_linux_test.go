@@ -30,8 +30,8 @@ func TestTheOpenTTDExample(t *testing.T) {
 
 	server := startProgram(t, hosts.Servers, "openttd", commands[0][1:]...)
 	server.awaitLog("Map generated")
-	startEdge(t, hosts, commands[1][2:]...)
-	startProgram(t, hosts.Players, "openttd", append(commands[2][1:], "-v", "null:ticks=1000000000", "-s", "null", "-m", "null", "-d", "net=6")...)
+	startEdge(t, hosts, commands[1][2:]...).awaitTCP(20001)
+	startProgram(t, hosts.Players, "openttd", append(commands[2][1:], "-v", "null:ticks=1000000000", "-s", "null", "-m", "null", "-d", "net=3")...)
 	server.awaitLog("Visitor has joined the game")
 	server.awaitLog("Visitor has started a new company")
 	if strings.Contains(server.logs(), "has left") {

@@ -23,7 +23,7 @@ func TestIperfThroughOneDedicatedPort(t *testing.T) {
 				t.Parallel()
 				hosts := newHosts(t)
 				startProgram(t, hosts.Servers, "iperf3", "--server", "--forceflush").awaitLog("listening")
-				startEdge(t, hosts, publicRange, "--datapath", datapath, podsFile(t, pod("iperf", "5201", portKey, "20001")))
+				startEdge(t, hosts, publicRange, "--datapath", datapath, podsFile(t, pod("iperf", "5201", portKey, "20001"))).awaitTCP(20001)
 				output := startProgram(t, hosts.Players, "iperf3", "--client", gametest.ProxyIPv4, "--port", "20001",
 					"--udp", flag, "--bitrate", "400K", "--length", "1000", "--time", "1", "--json").succeeds()
 				var report struct {
@@ -104,7 +104,7 @@ func TestNginxLearnsThePlayersAddress(t *testing.T) {
 	hosts, pid := newHosts(t), filepath.Join(t.TempDir(), "pid")
 	startProgram(t, hosts.Servers, "nginx", "-e", "stderr", "-c", tempFile(t, "nginx.conf", fmt.Sprintf(nginxConfig, pid)))
 	testenv.Eventually(t, "nginx listens", func() bool { found, _ := filepath.Glob(pid); return found != nil })
-	startEdge(t, hosts, publicRange, "--send-proxy-protocol", "first", podsFile(t, pod("nginx", "7000/tcp", portKey, "20003")))
+	startEdge(t, hosts, publicRange, "--send-proxy-protocol", "first", podsFile(t, pod("nginx", "7000/tcp", portKey, "20003"))).awaitTCP(20003)
 	for _, ip := range []string{gametest.ProxyIPv4, gametest.OtherProxyIPv4, gametest.ProxyIPv6} {
 		hosts.Players.Visit(func() {
 			stream := gametest.Dial(t, netip.AddrPortFrom(netip.MustParseAddr(ip), 20003), "")

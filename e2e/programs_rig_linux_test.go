@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -57,4 +59,15 @@ func startEdge(t *testing.T, hosts *gametest.Hosts, args ...string) *process {
 	p := launchOn(t, hosts.Proxy, nil, append([]string{"proxy"}, args...)...)
 	p.awaitStatus("/ready", http.StatusOK)
 	return p
+}
+
+// awaitTCP waits for a dedicated port without using it. It opens just after its
+// route arrives, and few clients dial twice.
+func (p *process) awaitTCP(port uint16) {
+	p.t.Helper()
+	testenv.Eventually(p.t, fmt.Sprint("a listener on port ", port), func() bool {
+		ipv4, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", p.cmd.Process.Pid))
+		ipv6, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp6", p.cmd.Process.Pid))
+		return strings.Contains(string(ipv4)+string(ipv6), fmt.Sprintf(":%04X ", port))
+	})
 }

@@ -7,14 +7,14 @@
 #include <string.h>
 
 // The later messages are many times ENet's MTU, so they travel in fragments.
-enum { MESSAGES = 20, GROWTH = 1000, PATIENCE_MS = 20000 };
+enum { MESSAGES = 20, GROWTH = 1000, TICK_MS = 10, PATIENCE_MS = 20000 };
 
 static int serve(const ENetAddress *address) {
 	ENetHost *host = enet_host_create(address, 8, 1, 0, 0);
 	if (host == NULL)
 		return 1;
 	puts("listening");
-	for (ENetEvent event; enet_host_service(host, &event, 100) >= 0;) {
+	for (ENetEvent event; enet_host_service(host, &event, TICK_MS) >= 0;) {
 		if (event.type == ENET_EVENT_TYPE_RECEIVE)
 			enet_peer_send(event.peer, 0, event.packet);
 		if (event.type == ENET_EVENT_TYPE_DISCONNECT)
@@ -23,8 +23,12 @@ static int serve(const ENetAddress *address) {
 	return 1;
 }
 
+// The waits are short because ENet resends nothing during one.
 static bool next_is(ENetHost *host, ENetEvent *event, ENetEventType type) {
-	return enet_host_service(host, event, PATIENCE_MS) > 0 && event->type == type;
+	for (int waited = 0; waited < PATIENCE_MS; waited += TICK_MS)
+		if (enet_host_service(host, event, TICK_MS) > 0)
+			return event->type == type;
+	return false;
 }
 
 static int play(const ENetAddress *address) {
