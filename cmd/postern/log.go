@@ -1,10 +1,23 @@
 package main
 
 import (
+	"io"
 	"log/slog"
 	"os"
+	"os/signal"
+	"syscall"
+	"time"
 
 	"golang.org/x/term"
+
+	"github.com/postern-proxy/postern/internal/logging"
+)
+
+var (
+	// logs is nil unless the command is one that keeps running.
+	logs *logging.Output
+	// stderr is logs, once there are any, so that a last error keeps its place.
+	stderr io.Writer = os.Stderr
 )
 
 type logFlags struct {
@@ -16,15 +29,31 @@ func (l *logFlags) declare(f *flagSet) {
 	one(f, &l.level, "log-level", "info", oneOf("debug", "info", "warn", "error"), "`debug|info|warn|error`")
 }
 
-// logger also becomes the default one, for libraries.
+// logger also becomes the default one, for libraries. From its first call on,
+// the process neither waits for standard error nor dies with its reader.
 func (l *logFlags) logger() *slog.Logger {
+	if logs == nil {
+		signal.Ignore(syscall.SIGPIPE)
+		logs = logging.New(os.Stderr, l.handler)
+		stderr = logs
+		slog.SetDefault(logs.Logger())
+	}
+	return slog.Default()
+}
+
+func (l *logFlags) handler(w io.Writer) slog.Handler {
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(l.level)) // checked by the flag
 	options := &slog.HandlerOptions{Level: level}
-	var handler slog.Handler = slog.NewTextHandler(os.Stderr, options)
 	if l.format == "json" || l.format == "auto" && !term.IsTerminal(int(os.Stderr.Fd())) {
-		handler = slog.NewJSONHandler(os.Stderr, options)
+		return slog.NewJSONHandler(w, options)
 	}
-	slog.SetDefault(slog.New(handler))
-	return slog.Default()
+	return slog.NewTextHandler(w, options)
+}
+
+// flushLogs gives the last lines a second to get out.
+func flushLogs() {
+	if logs != nil {
+		logs.Flush(time.Second)
+	}
 }

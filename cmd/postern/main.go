@@ -36,7 +36,9 @@ func usagef(format string, args ...any) error {
 }
 
 func main() {
-	os.Exit(dispatch(os.Args[1:]))
+	exitCode := dispatch(os.Args[1:])
+	flushLogs()
+	os.Exit(exitCode)
 }
 
 func dispatch(args []string) (exitCode int) {
@@ -85,9 +87,9 @@ func report(who string, err error) (exitCode int) {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintf(os.Stderr, "%s: %v\n", who, err)
+	fmt.Fprintf(stderr, "%s: %v\n", who, err)
 	if errors.As(err, new(usageError)) {
-		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", who)
+		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", who)
 		return 2
 	}
 	return 1

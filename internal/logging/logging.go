@@ -1,0 +1,51 @@
+// Package logging keeps logs from harming the process that writes them: no
+// message can flood them, and no caller ever waits for their reader.
+package logging
+
+import (
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// Output is a log's way out. What is written to it directly is queued too.
+type Output struct {
+	queue
+	ration ration
+}
+
+// New returns an output that writes to w in the background, in the format of
+// the handler that format returns.
+func New(w io.Writer, format func(io.Writer) slog.Handler) *Output {
+	o := &Output{queue: queue{to: w}}
+	o.ration.handler = format(&o.queue)
+	return o
+}
+
+// Logger returns a logger. All of an output's loggers share its ration.
+func (o *Output) Logger() *slog.Logger {
+	return slog.New(rationed{o.ration.handler, &o.ration})
+}
+
+// Flush reports what has been left out, and waits for the queue to be written,
+// but no longer than patience.
+func (o *Output) Flush(patience time.Duration) {
+	o.ration.renew()
+	select {
+	case <-o.idle():
+	case <-time.After(patience):
+	}
+}
+
+// Metrics returns the counts of lines that were not written.
+func (o *Output) Metrics() []prometheus.Collector {
+	counter := func(reason string, read func() uint64) prometheus.Collector {
+		return prometheus.NewCounterFunc(prometheus.CounterOpts{
+			Name: "log_lines_dropped_total", ConstLabels: prometheus.Labels{"reason": reason},
+			Help: "Log lines left out: repeated too often, or unwritten because standard error was full or closed.",
+		}, func() float64 { return float64(read()) })
+	}
+	return []prometheus.Collector{counter("repeated", o.ration.leftOut.Load), counter("unwritten", o.lost.Load)}
+}

@@ -1,0 +1,89 @@
+package logging
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// Each message gets linesPerPeriod lines, then one that counts the rest.
+	linesPerPeriod = 50
+	period         = 10 * time.Second
+	// Past maxMessages different ones in a period, the others share one ration.
+	maxMessages = 256
+	others      = "(others)"
+)
+
+// ration counts the lines of each message in the period under way.
+type ration struct {
+	handler slog.Handler
+	leftOut atomic.Uint64
+
+	mu      sync.Mutex
+	tallies map[string]tally // nil between periods
+}
+
+type tally struct {
+	lines int
+	level slog.Level // of the last line
+}
+
+func (r *ration) allows(message string, level slog.Level) bool {
+	// Libraries put addresses and counts in the message itself.
+	if digit := strings.IndexAny(message, "0123456789"); digit > 0 {
+		message = message[:digit]
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.tallies == nil {
+		r.tallies = map[string]tally{}
+		time.AfterFunc(period, r.renew)
+	}
+	if _, known := r.tallies[message]; !known && len(r.tallies) >= maxMessages {
+		message = others
+	}
+	lines := r.tallies[message].lines + 1
+	if r.tallies[message] = (tally{lines, level}); lines > linesPerPeriod {
+		r.leftOut.Add(1)
+	}
+	return lines <= linesPerPeriod
+}
+
+// renew ends the period, and says what was left out of it.
+func (r *ration) renew() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, message := range slices.Sorted(maps.Keys(r.tallies)) {
+		if t := r.tallies[message]; t.lines > linesPerPeriod {
+			slog.New(r.handler).Log(context.Background(), t.level, "left out repeats of a message", "of", message, "count", t.lines-linesPerPeriod)
+		}
+	}
+	r.tallies = nil
+}
+
+// rationed is a handler under a ration.
+type rationed struct {
+	slog.Handler
+	ration *ration
+}
+
+func (h rationed) Handle(ctx context.Context, record slog.Record) error {
+	if !h.ration.allows(record.Message, record.Level) {
+		return nil
+	}
+	return h.Handler.Handle(ctx, record)
+}
+
+func (h rationed) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return rationed{h.Handler.WithAttrs(attrs), h.ration}
+}
+
+func (h rationed) WithGroup(name string) slog.Handler {
+	return rationed{h.Handler.WithGroup(name), h.ration}
+}
