@@ -51,17 +51,21 @@ func HostPort(typed string) (host string, port uint16, err error) {
 	return host, port, err
 }
 
-// Prefix parses an address block, or a lone address as a block of one.
+// Prefix parses an address block, or a lone address as a block of one. A block
+// of IPv4-mapped addresses becomes IPv4, as the addresses that it is to match do.
 func Prefix(typed string) (netip.Prefix, error) {
 	text := strings.TrimSpace(typed)
 	if addr, err := netip.ParseAddr(text); err == nil {
-		return addr.Prefix(addr.BitLen())
+		return addr.Unmap().Prefix(addr.Unmap().BitLen())
 	}
 	prefix, err := netip.ParsePrefix(text)
 	if err != nil {
 		return prefix, Bad(typed, "an address block such as 10.0.0.0/8")
 	}
-	return prefix.Masked(), nil
+	if prefix = prefix.Masked(); prefix.Addr().Is4In6() {
+		return prefix.Addr().Unmap().Prefix(prefix.Bits() - 96)
+	}
+	return prefix, nil
 }
 
 // Choice returns the option that typed spells, in any letter case.

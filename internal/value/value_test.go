@@ -28,3 +28,21 @@ func TestToken(t *testing.T) {
 		}
 	}
 }
+
+func FuzzValues(f *testing.F) {
+	for _, seed := range []string{"7777", "[::1]:7777", "a.example:0", "10.0.0.1/8", "::ffff:10.0.0.0/104", "20000-20999"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, typed string) {
+		if _, port, err := HostPort(typed); err == nil && port == 0 {
+			t.Error("port 0")
+		}
+		if low, high, err := PortRange(typed); err == nil && (low == 0 || low > high) {
+			t.Errorf("the ports %d to %d", low, high)
+		}
+		// Addresses are compared unmapped, so a mapped block would match none.
+		if block, err := Prefix(typed); err == nil && !block.Contains(block.Addr().Unmap()) {
+			t.Errorf("%v does not hold its own first address", block)
+		}
+	})
+}
