@@ -78,3 +78,19 @@ func TestTokenFiles(t *testing.T) {
 		}
 	}
 }
+
+func FuzzAccess(f *testing.F) {
+	f.Add("localhost:8000", "Bearer "+token)
+	f.Add("[::1]", "Basic dXNlcjpwYXNz")
+	f.Add("localhost.evil.test", "")
+	f.Fuzz(func(t *testing.T, host, authorization string) {
+		r := &http.Request{RemoteAddr: "10.0.0.9:5000", Host: host, Header: http.Header{"Authorization": {authorization}}}
+		if isLocal(r) || len(credential(r)) > len(authorization) {
+			t.Errorf("a stranger is local, or offers %q", credential(r))
+		}
+		r.RemoteAddr = "127.0.0.1:5000"
+		if isLocal(r) && strings.HasSuffix(host, ".test") && !strings.ContainsAny(host, "%:") {
+			t.Errorf("the name %q passes for this host", host)
+		}
+	})
+}

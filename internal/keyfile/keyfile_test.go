@@ -67,3 +67,20 @@ func TestABadFileKeepsTheOldKeys(t *testing.T) {
 	write(lineB)
 	testenv.Eventually(t, "the new key", func() bool { return reflect.DeepEqual(keys.Load(), [][]byte{keyB}) })
 }
+
+func FuzzKeyFile(f *testing.F) {
+	f.Add("\ufeff# keys\r\n" + lineA + " # new\r\n" + lineB)
+	f.Add(strings.Repeat(lineA+"\n", maxKeys+1))
+	f.Add(lineA[:20])
+	f.Fuzz(func(t *testing.T, text string) {
+		keys, err := parse([]byte(text))
+		if (err == nil) != (len(keys) > 0) || len(keys) > maxKeys || err != nil && strings.Contains(err.Error(), lineA[:8]) {
+			t.Fatalf("got %d keys, and %v", len(keys), err)
+		}
+		for _, key := range keys {
+			if len(key) < minKeySize {
+				t.Errorf("a key of %d bytes", len(key))
+			}
+		}
+	})
+}
