@@ -80,7 +80,7 @@ func (a *agentFlags) run(args []string) error {
 	if assigner != nil {
 		defer s.assign(assigner)()
 	}
-	s.log.Info("listening for proxies", "address", server.Addr().String(), "cluster", o.Cluster, "version", version())
+	s.about = a.describe(server)
 	// There is nothing to drain: proxies keep their routes.
 	return s.run([]provider.Provider{server}, func(context.Context) {})
 }

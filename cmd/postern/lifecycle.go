@@ -50,16 +50,16 @@ func (s *service) awaitRoutes() (synced bool, err error) {
 // serve waits until a provider fails or a signal comes. After SIGTERM or a handover
 // it calls drain, with routes still flowing; Ctrl-C or a second signal cuts that short.
 func (s *service) serve(drain func(context.Context)) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	s.introduce(ctx)
 	stopAdmin := func() {}
 	if s.admin != nil {
-		s.log.Info("serving health and metrics", "url", "http://"+s.admin.Addr().String())
 		stopAdmin = sync.OnceFunc(admin.Serve(s.admin, admin.Config{
 			Ready: s.ready, Serving: s.synced, Metrics: s.registry, Pages: s.pages, Token: s.token, Log: s.log,
 		}))
 	}
 	defer stopAdmin()
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
 	drained, handedOver := make(chan struct{}), s.handover.Done()
 	startDrain := sync.OnceFunc(func() { go func() { drain(ctx); close(drained) }() })
 	for {

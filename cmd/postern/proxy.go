@@ -150,7 +150,7 @@ func (p *proxyFlags) run([]string) error {
 	}
 	defer relay.Close()
 	s.metrics.MustRegister(relay.Metrics())
-	s.log.Info("listening for players", "address", relay.Addr(), "protocol", p.protocol, "datapath", relay.Datapath(), "version", version())
+	s.about = p.describe(relay)
 
 	return s.serve(func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, p.drainTimeout)

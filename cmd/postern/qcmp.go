@@ -90,7 +90,6 @@ func (p *proxyFlags) answerPings(s *service) (stop func(), err error) {
 	s.handover.Offer(name, conns[0])
 	server := qcmp.Serve(conns[0])
 	s.metrics.MustRegister(server.Metrics())
-	s.log.Info("answering QCMP pings", "address", server.Addr())
 	p.options.OwnListeners = append(p.options.OwnListeners, server.Addr())
 	return sync.OnceFunc(server.Close), nil
 }

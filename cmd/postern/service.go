@@ -17,6 +17,7 @@ import (
 
 	"github.com/postern-proxy/postern/internal/admin"
 	"github.com/postern-proxy/postern/internal/handover"
+	"github.com/postern-proxy/postern/internal/status"
 	"github.com/postern-proxy/postern/provider"
 	"github.com/postern-proxy/postern/route"
 )
@@ -33,8 +34,8 @@ type serviceFlags struct {
 func declareService(f *flagSet) *serviceFlags {
 	s := &serviceFlags{}
 	f.group("Admin and logs")
-	one(f, &s.adminAddress, "admin-address", "127.0.0.1:8000", hostPort, "`HOST:PORT` for health and metrics")
-	f.BoolVar(&s.noAdmin, "no-admin", false, "serve no health or metrics")
+	one(f, &s.adminAddress, "admin-address", "127.0.0.1:8000", hostPort, "`HOST:PORT` for the status page, health and metrics")
+	f.BoolVar(&s.noAdmin, "no-admin", false, "serve none of those")
 	one(f, &s.adminToken, "admin-token-file", "", text, "let other hosts see all admin pages if they bring the token in this `FILE`")
 	one(f, &s.prefix, "metrics-prefix", "postern", metricsPrefix, "the `WORD` that metric names start with; quilkin suits its dashboard")
 	s.log.declare(f)
@@ -49,6 +50,7 @@ type service struct {
 	metrics prometheus.Registerer // adds the prefix
 	// pages, by ServeMux pattern, are for the operator alone. Add them before run.
 	pages map[string]http.Handler
+	about status.Config // set it before run
 
 	providers    []provider.Provider
 	registry     *prometheus.Registry

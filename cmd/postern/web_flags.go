@@ -50,8 +50,5 @@ func (w *webFlags) build(log *slog.Logger) (proxy.WebOptions, error) {
 		}
 		o.Certificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &current.Load().Certificate, nil }
 	}
-	if o.Port != 0 {
-		log.Info("serving browsers", "port", o.Port, "tls", o.Certificate != nil, "open", o.Open)
-	}
 	return o, nil
 }

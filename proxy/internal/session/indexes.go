@@ -12,6 +12,16 @@ func (t *Table) ByLease(from *socket.Peer) *Session { return t.byLease.Get(flowO
 // ByPeer returns the player side of one of a peer's sessions, or nil.
 func (t *Table) ByPeer(from *socket.Peer) *Player { return t.byPlayer.Get(flowOf(from)) }
 
+// LenOf returns the number of a server's open sessions.
+func (t *Table) LenOf(id route.ID) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if server := t.servers[id]; server != nil {
+		return server.size
+	}
+	return 0
+}
+
 // Admitted implements filters.Packet.Admitted for a result of ByPeer.
 func (p *Player) Admitted(secret []byte) (*route.Endpoint, route.Credential) {
 	for ; p != nil; p = p.next.Load() {

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/status"
+	"github.com/postern-proxy/postern/internal/upstream"
+	"github.com/postern-proxy/postern/provider/feed"
+	"github.com/postern-proxy/postern/proxy"
+)
+
+// A process is described once. The start-up lines and the status page both tell it.
+
+func (p *proxyFlags) describe(relay *proxy.Proxy) status.Config {
+	return status.Config{
+		Process: status.Process{Role: "proxy", Datapath: string(relay.Datapath()), Doors: p.doors(relay.Addr())},
+		Metrics: relay.Metrics(), Refusal: relay.Refusal, Sessions: relay.Sessions,
+		Domain: strings.ToLower(strings.Trim(p.options.Domain, ".")), Warnings: p.warnings,
+	}
+}
+
+func (a *agentFlags) describe(server *feed.Server) status.Config {
+	door := status.Door{For: "proxies of " + a.options.Cluster, Address: server.Addr().String(), Protocol: "QUIC"}
+	return status.Config{
+		Process: status.Process{Role: "agent", Doors: []status.Door{door}},
+		Metrics: server.Metrics(), Refusal: upstream.Policy{Allowed: a.agones.allowed}.Check,
+	}
+}
+
+func (p *proxyFlags) doors(shared netip.AddrPort) (doors []status.Door) {
+	add := func(who, protocol string, low, high uint16) {
+		address := netip.AddrPortFrom(shared.Addr(), low).String()
+		if high > low {
+			address += fmt.Sprint("-", high)
+		}
+		if low != 0 {
+			doors = append(doors, status.Door{For: who, Address: address, Protocol: protocol})
+		}
+	}
+	o, game, web := &p.options, strings.Replace(strings.ToUpper(p.protocol), "BOTH", "UDP, TCP", 1), "HTTP"
+	if p.web.files.Cert != "" {
+		web = "HTTPS, HTTP/3"
+	}
+	add("players", game, shared.Port(), 0)
+	add("dedicated ports", game, o.PortRange.Low, o.PortRange.High)
+	add("TLS host names", "TCP", o.TLSPassthroughPort, 0)
+	add("Minecraft", "TCP", o.MinecraftPort, 0)
+	add("browsers", web, p.web.options.Port, 0)
+	add("latency pings", "UDP", p.qcmpPort, 0)
+	return doors
+}
+
+func (p *proxyFlags) warnings() (warnings []string) {
+	s, o := p.sources, &p.options
+	discovers := s.useAgones || s.agones.file != "" || s.feed.wanted()
+	otherDoor := o.PortRange.Low != 0 || o.TLSPassthroughPort != 0 || o.MinecraftPort != 0 || p.web.options.Port != 0
+	if discovers && !otherDoor && !slices.ContainsFunc(s.chain(s.serving().Filters).Filters(), picksServers) {
+		warnings = append(warnings, "players have no way in to the discovered servers: "+
+			"give --token-suffix, --ticket-key-file, --port-range or --web-port, or put a routing filter in --config")
+	}
+	if p.web.options.Open {
+		warnings = append(warnings, "--web-open lets anyone who reaches the web port in by host name: keep a gateway that authenticates before it")
+	}
+	return warnings
+}
+
+// picksServers gives Match the benefit of the doubt. Capture is a router too, but picks none.
+func picksServers(f filters.Filter) bool {
+	return slices.Contains([]string{"TokenRouter", "Ticket", "LoadBalancer", "Match"}, f.Traits().Name)
+}
+
+// introduce logs what the process is, and adds the status page to the admin port's.
+func (s *service) introduce(ctx context.Context) {
+	c := s.about
+	c.Version, c.Routes, c.Sources, c.Ready = version(), s.routes, s.sources, s.ready
+	var names []string
+	for _, source := range s.sources() {
+		names = append(names, source.Name)
+	}
+	facts := []any{"version", c.Version, "sources", strings.Join(names, ", ")}
+	if c.Datapath != "" {
+		facts = append(facts, "datapath", c.Datapath)
+	}
+	s.log.Info("starting the "+c.Role, facts...)
+	for _, door := range c.Doors {
+		s.log.Info("listening for "+door.For, "address", door.Address, "protocol", door.Protocol)
+	}
+	if s.admin != nil {
+		s.log.Info("serving the status page, health and metrics", "url", "http://"+s.admin.Addr().String())
+		maps.Copy(s.pages, status.Pages(ctx, c))
+	}
+	if c.Warnings != nil {
+		for _, warning := range c.Warnings() {
+			s.log.Warn(warning)
+		}
+	}
+	go s.logWhenReady(ctx)
+}
+
+func (s *service) logWhenReady(ctx context.Context) {
+	for tick := time.Tick(20 * time.Millisecond); s.synced() != nil; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+	}
+	stats := s.routes.Stats()
+	s.log.Info("ready", "servers", stats.Servers, "open", stats.Open, "tokens", stats.Tokens)
+}

@@ -1,0 +1,22 @@
+// @ts-check
+
+/** @param {number} n */
+export const exact = (n) => n.toLocaleString("en");
+
+/**
+ * Three digits and an SI prefix, as in "12.4 k" or "1.2 MB".
+ * @param {number} n
+ */
+export function brief(n, unit = "") {
+  const rounded = Number(n.toPrecision(3));
+  const power = rounded < 1000 ? 0 : Math.floor(Math.log10(rounded) / 3);
+  return `${Number((rounded / 1000 ** power).toPrecision(3))} ${["", "k", "M", "G", "T"][power]}${unit}`.trim();
+}
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  if (seconds < 120) return `${Math.floor(seconds)} s`;
+  if (seconds < 2 * 3600) return `${Math.floor(seconds / 60)} min`;
+  if (seconds < 48 * 3600) return `${Math.floor(seconds / 3600)} h`;
+  return `${Math.floor(seconds / 86400)} days`;
+}

@@ -1,0 +1,96 @@
+// Package status shows an operator what a proxy or an agent is doing: as JSON,
+// and as a page that draws that JSON. docs/status.md describes both.
+package status
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/postern-proxy/postern/provider"
+	"github.com/postern-proxy/postern/route"
+)
+
+//go:embed page/index.html page/*.css page/*.js
+var files embed.FS
+
+// contentPolicy allows the page's own files alone, and no script to write markup.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+// Config is the process to show. Its functions are called from any goroutine.
+type Config struct {
+	Process
+	Routes  *route.Table
+	Sources func() []provider.Status
+	// Ready returns why the process should get no new players, or nil.
+	Ready func() error
+	// Metrics are those of the proxy or of the feed's server, without a prefix.
+	Metrics prometheus.Collector
+	// Refusal returns why the process will not use a server's address, or nil.
+	Refusal func(*route.Endpoint) error
+
+	// An agent leaves the rest out.
+	Domain   string
+	Sessions func(route.ID) int
+	Warnings func() []string
+}
+
+// Process is what stays the same while a process runs.
+type Process struct {
+	Role     string `json:"role"`
+	Version  string `json:"version"`
+	Datapath string `json:"datapath,omitempty"`
+	Doors    []Door `json:"doors"`
+}
+
+// Door is something that the process listens on.
+type Door struct {
+	For      string `json:"for"`
+	Address  string `json:"address"`
+	Protocol string `json:"protocol"`
+}
+
+type board struct {
+	Config
+	started time.Time
+	history *history
+}
+
+// Pages returns the handlers by [http.ServeMux] pattern. It records the
+// process's recent past until ctx ends.
+func Pages(ctx context.Context, config Config) map[string]http.Handler {
+	b := &board{config, time.Now(), newHistory(config.Metrics, config.Routes)}
+	go b.history.follow(ctx)
+	return map[string]http.Handler{
+		"GET /{$}":          http.HandlerFunc(serveFile),
+		"GET /page/{file}":  http.HandlerFunc(serveFile),
+		"GET /status.json":  http.HandlerFunc(b.serveSummary),
+		"GET /servers.json": http.HandlerFunc(b.serveServers),
+	}
+}
+
+func serveFile(w http.ResponseWriter, r *http.Request) {
+	name := r.PathValue("file")
+	if name == "" {
+		name = "index.html"
+	}
+	w.Header().Set("Content-Security-Policy", contentPolicy)
+	http.ServeFileFS(w, r, files, "page/"+name)
+}
+
+func writeJSON(w http.ResponseWriter, v any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(v) // it fails only if the caller has left
+}
+
+func textOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}

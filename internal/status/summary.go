@@ -1,0 +1,59 @@
+package status
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/postern-proxy/postern/route"
+)
+
+// summary is /status.json. Its size does not grow with the number of servers.
+type summary struct {
+	Process
+	Uptime   float64   `json:"uptime_seconds"`
+	Ready    bool      `json:"ready"`
+	NotReady string    `json:"not_ready,omitempty"`
+	Warnings []string  `json:"warnings"`
+	Sources  []source  `json:"sources"`
+	Servers  int       `json:"servers"`
+	Tokens   int       `json:"tokens"`
+	Drops    []dropped `json:"drops"`
+	History  []point   `json:"history"`
+}
+
+type source struct {
+	Name   string  `json:"name"`
+	Synced bool    `json:"synced"`
+	Age    float64 `json:"age_seconds"`
+	Error  string  `json:"error,omitempty"`
+}
+
+func (b *board) serveSummary(w http.ResponseWriter, _ *http.Request) {
+	stats, notReady := b.Routes.Stats(), b.Ready()
+	s := summary{
+		Process: b.Process, Uptime: seconds(time.Since(b.started)), Ready: notReady == nil, NotReady: textOf(notReady),
+		Warnings: b.warnings(stats), Servers: stats.Servers, Tokens: stats.Tokens,
+	}
+	for _, from := range b.Sources() {
+		s.Sources = append(s.Sources, source{from.Name, from.Synced, seconds(from.Age), textOf(from.Err)})
+	}
+	s.History, s.Drops = b.history.read()
+	writeJSON(w, s)
+}
+
+func (b *board) warnings(stats route.Stats) []string {
+	warnings := []string{}
+	if b.Warnings != nil {
+		warnings = append(warnings, b.Warnings()...)
+	}
+	if stats.Conflicts > 0 {
+		warnings = append(warnings, fmt.Sprintf("tokens that two clusters claim, and that go to neither: %d (the log names the servers)", stats.Conflicts))
+	}
+	if stats.ClaimConflicts > 0 {
+		warnings = append(warnings, fmt.Sprintf("ports or host names that two servers claim: %d (search the servers for \"lost\")", stats.ClaimConflicts))
+	}
+	return warnings
+}
+
+func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }

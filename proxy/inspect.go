@@ -1,0 +1,9 @@
+package proxy
+
+import "github.com/postern-proxy/postern/route"
+
+// Sessions returns the number of sessions that a server has now.
+func (p *Proxy) Sessions(server route.ID) int { return p.sessions.LenOf(server) }
+
+// Refusal returns why the proxy will not send to a server's addresses, or nil.
+func (p *Proxy) Refusal(server *route.Endpoint) error { return p.policy.Check(server) }
