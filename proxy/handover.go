@@ -79,6 +79,9 @@ func (g *giver) list(onlyChanged bool) (sockets []handover.Socket, records []any
 }
 
 func (g *giver) Release(takenOver bool) {
+	if takenOver && g.web != nil {
+		g.web.Retire() // while its socket is open, so that players hear of it
+	}
 	g.listeners.release(takenOver)
 	if takenOver {
 		g.sessions.Abandon()
