@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -15,84 +16,69 @@ import (
 // dedicatedPorts opens and closes listeners as servers claim and give up ports.
 type dedicatedPorts struct {
 	*Proxy
-	wakeUp chan struct{}
 
-	mu    sync.Mutex
-	stale map[uint16]bool // whose listeners may not match the routes
+	mu   sync.Mutex
+	owed map[uint16]bool // ports to try again: taken, or changed during a handover
 }
 
 func (p *Proxy) startDedicatedPorts() {
-	d := &dedicatedPorts{Proxy: p, wakeUp: make(chan struct{}, 1), stale: map[uint16]bool{}}
+	d := &dedicatedPorts{Proxy: p, owed: map[uint16]bool{}}
 	unsubscribe := p.options.Routes.Subscribe(d.follow)
-	failed := d.updateStale()
-
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
-		for {
-			var retry <-chan time.Time
-			if failed {
-				retry = time.After(time.Second)
-			}
+		for retry := time.Tick(time.Second); ctx.Err() == nil; {
 			select {
 			case <-ctx.Done():
-				return
-			case <-d.wakeUp:
 			case <-retry:
+				d.mu.Lock()
+				d.refresh(slices.Collect(maps.Keys(d.owed)))
+				d.mu.Unlock()
 			}
-			failed = d.updateStale()
 		}
 	})
 	p.onClose(func() { unsubscribe(); cancel(); running.Wait() })
 }
 
-// follow only takes notes: binding would hold up the table's writer.
+// follow binds before the table's writer goes on, so a proxy that is ready has its ports.
 func (d *dedicatedPorts) follow(changes []route.Change) {
+	var touched []uint16
 	for _, c := range changes {
 		for _, e := range []*route.Endpoint{c.Old, c.New} {
 			for i := 0; e != nil && i < len(e.Ports); i++ {
 				switch number := e.Ports[i].Public; {
 				case d.options.PortRange.has(number):
-					d.markStale(number)
-					select {
-					case d.wakeUp <- struct{}{}:
-					default:
-					}
+					touched = append(touched, number)
 				case e == c.New && (c.Old == nil || !slices.Contains(c.Old.Ports, e.Ports[i])):
 					d.options.Log.Warn("a server claims a port outside --port-range", "server", e.ID, "port", number)
 				}
 			}
 		}
 	}
-}
-
-func (d *dedicatedPorts) markStale(number uint16) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.stale[number] = true
+	d.refresh(touched)
 }
 
-func (d *dedicatedPorts) updateStale() (failed bool) {
-	d.mu.Lock()
-	stale := d.stale
-	d.stale = map[uint16]bool{}
-	d.mu.Unlock()
-	unopened := 0
-	for number := range stale {
-		if err := d.update(number); err != nil {
+func (d *dedicatedPorts) refresh(numbers []uint16) {
+	held := !d.listeners.changing.TryLock() // routes must not wait for a handover
+	if !held {
+		defer d.listeners.changing.Unlock()
+	}
+	for _, number := range numbers {
+		delete(d.owed, number)
+		if held {
+			d.owed[number] = true
+		} else if err := d.update(number); err != nil {
 			d.options.Log.Warn("cannot open a dedicated port, and will try again", "err", err)
-			d.markStale(number)
-			unopened++
+			d.owed[number] = true
 		}
 	}
-	d.meter.UnopenedPorts.Store(uint64(unopened))
-	return unopened > 0
+	d.meter.UnopenedPorts.Store(uint64(len(d.owed)))
 }
 
 // update opens a port for the protocols that its server offers, and no others.
 func (d *dedicatedPorts) update(number uint16) error {
-	d.listeners.changing.Lock()
-	defer d.listeners.changing.Unlock()
 	if d.listeners.retired {
 		return nil
 	}

@@ -99,11 +99,12 @@ func (m *Map[K, V]) Delete(key K) {
 	}
 }
 
-// resize copies the nodes, because readers may still walk the old chains.
+// resize copies the nodes, because readers may still walk the old chains. So it
+// takes long strides.
 func (m *Map[K, V]) resize(shard uint64) *buckets[K, V] {
 	fresh := &buckets[K, V]{}
 	if fresh.heads = fresh.few[:]; 2*m.sizes[shard] > len(fresh.few) {
-		fresh.heads = make([]atomic.Pointer[node[K, V]], 1<<bits.Len(uint(2*m.sizes[shard]-1)))
+		fresh.heads = make([]atomic.Pointer[node[K, V]], 1<<bits.Len(uint(4*m.sizes[shard]-1)))
 	}
 	for n := range m.nodes(shard) {
 		_, hash := locate(n.key)

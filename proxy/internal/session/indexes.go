@@ -117,7 +117,11 @@ func (t *Table) seat(s *Session, at *Caller) {
 	if t.config.Announce == Every {
 		s.announce(Every, at)
 	}
-	p, key := &Player{Caller: *at, session: s}, flowOf(&at.Peer)
+	p, key := &s.first, flowOf(&at.Peer)
+	if p.session != nil {
+		p = new(Player)
+	}
+	p.Caller, p.session = *at, s
 	p.next.Store(t.byPlayer.Get(key))
 	t.byPlayer.Set(key, p)
 	if old := s.player.Swap(p); old != nil {

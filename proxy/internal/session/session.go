@@ -34,6 +34,8 @@ type Session struct {
 	// It never changes.
 	Lease socket.Peer
 
+	first Player // the first player side, which saves an allocation
+
 	packetsDue, bytesDue pace
 	opened               Time
 	hangUp               func() // nil for UDP

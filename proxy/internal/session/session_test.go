@@ -3,6 +3,7 @@ package session
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -32,7 +33,7 @@ func address(port int) netip.AddrPort {
 	return netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(port))
 }
 
-func newBench(t *testing.T, sockets int) *bench {
+func newBench(t testing.TB, sockets int) *bench {
 	b := &bench{routes: route.NewTable(slog.New(slog.DiscardHandler)), listener: &socket.Socket{Addr: address(7777)}}
 	b.Table = NewTable(Config{
 		Routes: b.routes, Meter: &meter.Meter{}, IdleTimeout: idle, MaxSockets: sockets, Lanes: 1,
@@ -245,4 +246,28 @@ func TestTheRateOfNewSessions(t *testing.T) {
 			pass(time.Second / 2)
 		}
 	})
+}
+
+// BenchmarkOpen fills a fresh table, so that its growth is paid for.
+func BenchmarkOpen(b *testing.B) {
+	const sessions = 16_000
+	for b.Loop() {
+		b.StopTimer()
+		table := newBench(b, 100)
+		var servers []*route.Endpoint
+		for port := range sessions / 16 {
+			var tokens []string
+			for n := range 16 {
+				tokens = append(tokens, fmt.Sprint(port*16+n))
+			}
+			servers = append(servers, table.server(port+1, tokens...))
+		}
+		b.StartTimer()
+		for n := range sessions {
+			from := socket.Peer{Socket: table.listener, Remote: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, byte(n >> 8), byte(n)}), 9)}
+			e := servers[n%len(servers)]
+			testenv.Must(table.Datagram(&Caller{from.Remote, from}, nil, e, &route.Credential{Secret: []byte(e.Tokens[n/len(servers)])}, table.Now()))
+		}
+	}
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*sessions), "ns/session")
 }

@@ -77,9 +77,7 @@ func (w *worker) close() {
 func (w *worker) run() {
 	_ = w.raw.Read(func(epoll uintptr) bool {
 		for w.round(epoll) && !w.paused.Load() {
-			// Raw system calls hide from the scheduler. This ordinary one wakes its
-			// monitor, which sees to it that a busy worker starves no one.
-			_, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0)
+			StillBusy()
 		}
 		return false
 	})
@@ -128,3 +126,7 @@ func (w *worker) deliver() {
 		w.filled = 0
 	}
 }
+
+// StillBusy is for loops of raw system calls, which hide from the scheduler. This
+// ordinary one wakes its monitor, which sees to it that such a loop starves no one.
+func StillBusy() { _, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0) }

@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/postern-proxy/postern/proxy/internal/socket"
 )
 
 const pipeSize = 1 << 20
@@ -49,7 +51,10 @@ type socketPump struct {
 
 // drain moves all that the source has. It returns false to wait for more.
 func (p *socketPump) drain(src uintptr) (done bool) {
-	for p.err == nil {
+	for turn := 1; p.err == nil; turn++ {
+		if turn%16 == 0 {
+			socket.StillBusy()
+		}
 		var n int
 		var errno unix.Errno
 		if p.bulk && p.takePipe() {
@@ -127,14 +132,14 @@ func (p *socketPump) flushTo(dst uintptr) (done bool) {
 	return true
 }
 
-// transfer is short and never blocks, so it need not tell the scheduler.
+// transfer and splice never block, so they need not tell the scheduler.
 func transfer(trap, fd uintptr, buf []byte) (int, unix.Errno) {
 	n, _, errno := syscall.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(&buf[0])), uintptr(len(buf)), unix.MSG_NOSIGNAL, 0, 0)
 	return max(int(n), 0), errno
 }
 
 func splice(from, to uintptr, size int) (int, unix.Errno) {
-	n, _, errno := syscall.Syscall6(unix.SYS_SPLICE, from, 0, to, 0, uintptr(size), unix.SPLICE_F_MOVE|unix.SPLICE_F_NONBLOCK)
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SPLICE, from, 0, to, 0, uintptr(size), unix.SPLICE_F_MOVE|unix.SPLICE_F_NONBLOCK)
 	return max(int(n), 0), errno
 }
 
