@@ -190,7 +190,10 @@ func TestWebPassesHTTP3Requests(t *testing.T) {
 		go func() { _ = server.Serve(g.TCP) }()
 		defer server.Close()
 		client := http.Client{Transport: (&http3.Transport{}).NewClientConn(s.dialQUIC())}
-		response := testenv.Must(client.Post("https://play.test/score?token="+inURL("abc"), "text/plain", strings.NewReader("42")))
+		response, err := client.Post("https://play.test/score?token="+inURL("abc"), "text/plain", strings.NewReader("42"))
+		if err != nil {
+			r.Fatal(err)
+		}
 		defer response.Body.Close()
 		if got, _ := io.ReadAll(response.Body); string(got) != "/score 42" {
 			r.Errorf("got %q", got)

@@ -21,6 +21,7 @@ type lane struct {
 	*peer.Instance
 	udp *traffic.UDP
 	tcp *traffic.TCP
+	wss *traffic.WSS
 }
 
 type lanes []*lane
@@ -58,6 +59,9 @@ func (l *lane) closeLoad() {
 	if l.tcp != nil {
 		l.tcp.Close()
 	}
+	if l.wss != nil {
+		l.wss.Close()
+	}
 }
 
 // together starts the peers side by side, and peer.Direct as the last lane.
@@ -75,7 +79,7 @@ func (r *run) together(peers []*peer.Peer, kind load, layout lab.Layout, measure
 		defer l.Close()
 		defer l.closeLoad()
 		if err := blame(instance, kind.open(r, l)); err != nil {
-			if p == peer.Postern || p == peer.PosternKernel || p == peer.Direct {
+			if p.Name == peer.Postern.Name || p == peer.PosternKernel || p == peer.Direct {
 				return err
 			}
 			r.Note("**Failed the traffic check, and has no figure:** %v.", err)

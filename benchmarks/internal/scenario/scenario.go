@@ -31,6 +31,8 @@ var All = []Scenario{
 	{"tcp-bulk", "bytes per CPU-second", tcpBulk},
 	{"tcp-messages", "CPU per 64-byte message", tcpMessages},
 	{"tcp-idle", "memory and descriptors per idle connection", tcpIdle},
+	{"wss-messages", "CPU per 64-byte WebSocket message over TLS", wssMessages},
+	{"wss-idle", "memory per idle WebSocket at 5,000", wssIdle},
 	{"routes", "memory with 50,000 GameServers and 500,000 tokens", routes},
 	{"feed-delay", "from a write in Kubernetes to the first routed packet, through an agent", withFeed(feedDelay)},
 	{"feed-sync", "a first sync of 50,000 GameServers and 500,000 tokens", withFeed(feedSync)},
@@ -86,7 +88,7 @@ func (r *run) sessionCounts(usual ...int) []int {
 
 // start starts a peer. It returns nil for one that is not selected or cannot run.
 func (r *run) start(p *peer.Peer, protocol string, layout lab.Layout) (*peer.Instance, error) {
-	if p != peer.Direct && !slices.Contains(r.Peers, p) {
+	if p != peer.Direct && !slices.ContainsFunc(r.Peers, func(chosen *peer.Peer) bool { return chosen.Name == p.Name }) {
 		return nil, nil
 	}
 	setup := r.Setup

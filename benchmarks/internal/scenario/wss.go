@@ -1,0 +1,62 @@
+//go:build linux
+
+package scenario
+
+import (
+	"slices"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+	"github.com/postern-proxy/postern/benchmarks/internal/peer"
+	"github.com/postern-proxy/postern/benchmarks/internal/report"
+	"github.com/postern-proxy/postern/benchmarks/internal/traffic"
+)
+
+var webPeers = []*peer.Peer{peer.PosternWeb, peer.NginxWeb}
+
+// usedWSS has carried one message each way. With no proxy there is no one to
+// end TLS, so peer.Direct gets no load.
+var usedWSS = load{"tcp", func(_ *run, l *lane) (err error) {
+	if l.Peer == peer.Direct {
+		return nil
+	}
+	if l.wss, err = traffic.NewWSS(l.Path()); err == nil {
+		_, err = l.wss.Chat(0)
+	}
+	return err
+}}
+
+// wssMessages has no baseline to subtract, so it reads the peer's own clock.
+func wssMessages(r *run) error {
+	count := r.sessionCounts(256)[0]
+	return r.together(webPeers, usedWSS, lab.Matches(count), func(all lanes) error {
+		all, cost := slices.DeleteFunc(all, func(l *lane) bool { return l.wss == nil }), samples{}
+		err := all.alternate(r.rounds(turn), func(l *lane) error {
+			var messages int
+			used, err := l.Core.Measure(l.Process, func() (err error) {
+				messages, err = l.wss.Chat(turn)
+				return err
+			})
+			cost.add(l.Peer, float64(used.Peer)/float64(messages))
+			return err
+		})
+		table := r.Table(report.Count(count)+" connections", "CPU ns per message")
+		for _, l := range all {
+			table.Row(l.Name, cost[l.Peer])
+		}
+		r.AtMost("postern ÷ nginx", 1.2, cost[peer.PosternWeb].Over(cost[peer.NginxWeb]))
+		return err
+	})
+}
+
+func wssIdle(r *run) error {
+	count := r.sessionCounts(5000)[0]
+	table := r.Table(report.Count(count)+" idle connections", "Resident KB each", "Descriptors each")
+	return r.alone(webPeers, "tcp", lab.Matches(count), func(i *peer.Instance) error {
+		kb, descriptors, err := r.perSession(&lane{Instance: i}, usedWSS)
+		table.Row(i.Name, kb, descriptors)
+		if i.Peer == peer.PosternWeb {
+			r.AtMost("postern, KB per connection", 40, kb)
+		}
+		return err
+	})
+}

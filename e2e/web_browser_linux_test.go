@@ -1,0 +1,75 @@
+package e2e
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/base64"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/postern-proxy/postern/internal/netns"
+	"github.com/postern-proxy/postern/internal/testenv"
+)
+
+// startOther starts a program that is not Postern, in a process group of its own.
+func startOther(t *testing.T, on host, program string, args ...string) *process {
+	p := &process{t: t, cmd: exec.Command(program, args...)}
+	dir := testenv.Must(os.MkdirTemp("", "postern")) // short, because Chromium puts a socket there
+	p.cmd.Env = append(os.Environ(), "HOME="+dir, "TMPDIR="+dir)
+	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = dir, p, p, time.Second
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := on.Start(p.cmd); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
+		_ = p.cmd.Wait()
+		if os.RemoveAll(dir); t.Failed() {
+			t.Logf("%s:\n%s", program, p.logs())
+		}
+	})
+	return p
+}
+
+// The test follows the example's own instructions, in a namespace from which the
+// browser can reach nothing else.
+func TestChromiumPlaysTheBrowserExample(t *testing.T) {
+	testenv.Root(t)
+	chromium, program := testenv.Program(t, "chromium"), filepath.Join(t.TempDir(), "browser")
+	if output, err := exec.Command("go", "build", "-o", program, "../examples/browser").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	ns := testenv.Must(netns.New())
+	t.Cleanup(ns.Close)
+
+	example := startOther(t, ns, program)
+	example.awaitLog("Then open")
+	told := regexp.MustCompile(`postern (proxy .*)\s+Then open (\S+)`).FindStringSubmatch(example.logs())
+	args, page := strings.Fields(told[1]), told[2]
+	p := launchOn(t, ns, nil, append(args, "--allowed-origins", page)...)
+	p.awaitStatus("/ready", http.StatusOK)
+
+	flag := func(name string) string { return args[slices.Index(args, name)+1] }
+	key := sha256.Sum256(testenv.Must(tls.LoadX509KeyPair(flag("--tls-cert"), flag("--tls-key"))).Leaf.RawSubjectPublicKeyInfo)
+	browser := startOther(t, ns, chromium, "--headless", "--disable-gpu", "--no-first-run", "--no-sandbox", // which root needs
+		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-proxy-server",
+		"--user-data-dir=profile", "--enable-logging=stderr", "--remote-debugging-port=0",
+		"--ignore-certificate-errors-spki-list="+base64.StdEncoding.EncodeToString(key[:]), page)
+	for _, way := range []string{
+		"WebSocket to a WebSocket server", "WebSocket to a UDP server",
+		"WebTransport datagrams to a UDP server", "WebTransport stream to a TCP server",
+	} {
+		if browser.awaitLog(way); !strings.Contains(browser.logs(), "ok: "+way) {
+			t.Errorf("%s failed", way)
+		}
+	}
+	p.awaitMetric(0, "session_active")
+}
