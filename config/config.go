@@ -2,7 +2,6 @@
 package config
 
 import (
-	"bytes"
 	"regexp"
 
 	"github.com/postern-proxy/postern/filters"
@@ -17,12 +16,12 @@ type Config struct {
 	QCMPPort uint16
 	// Filters are ready to run, in the file's order.
 	Filters []filters.Filter
+	// FiltersJSON is their list in one spelling, however the file is laid out. It may hold secrets.
+	FiltersJSON []byte
 	// Endpoints are those of all clusters, in the file's order.
 	Endpoints []Endpoint
 	// Warnings tell of what is allowed but has no effect, each with its place.
 	Warnings []string
-
-	filterJSON []byte
 }
 
 // Parse checks the content of a config file, YAML or JSON. The error lists every
@@ -61,12 +60,6 @@ func readOne(documents []document.Node, registry *filters.Registry) *Config {
 	return read(documents[0], registry)
 }
 
-// SameFilters reports whether two files list the same filters with the same
-// settings, however they are laid out.
-func (c *Config) SameFilters(other *Config) bool {
-	return len(c.Filters)+len(other.Filters) == 0 || bytes.Equal(c.filterJSON, other.filterJSON)
-}
-
 func read(root document.Node, registry *filters.Registry) *Config {
 	root.Only("version", "id", "filters", "clusters", "qcmp_port", "icao_code", "datacenters")
 	root.Get("version").Choice("v1alpha1")
@@ -74,13 +67,16 @@ func read(root document.Node, registry *filters.Registry) *Config {
 	if n := root.Get("datacenters"); n.Present() {
 		n.Report(document.Warning, "ignored: Postern does not measure the distance to datacenters")
 	}
-	return &Config{
-		ID:         root.Get("id").Text(),
-		QCMPPort:   uint16(root.Get("qcmp_port").Int(1, 65535)),
-		Filters:    registry.Build(root.Get("filters")),
-		Endpoints:  readClusters(root.Get("clusters")),
-		filterJSON: root.Get("filters").JSON(),
+	c := &Config{
+		ID:        root.Get("id").Text(),
+		QCMPPort:  uint16(root.Get("qcmp_port").Int(1, 65535)),
+		Filters:   registry.Build(root.Get("filters")),
+		Endpoints: readClusters(root.Get("clusters")),
 	}
+	if len(c.Filters) > 0 {
+		c.FiltersJSON = root.Get("filters").JSON()
+	}
+	return c
 }
 
 const icaoWords = "four letters from A to Z"

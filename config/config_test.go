@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
 	"strings"
@@ -149,7 +150,7 @@ func TestSameFilters(t *testing.T) {
 		{"7001", "7009", true},
 		{"size: 3", "size: 4", false},
 	} {
-		if got := parse(t, routed).SameFilters(parse(t, strings.Replace(routed, tc.from, tc.to, 1))); got != tc.same {
+		if got := bytes.Equal(parse(t, routed).FiltersJSON, parse(t, strings.Replace(routed, tc.from, tc.to, 1)).FiltersJSON); got != tc.same {
 			t.Errorf("%q: got %v", tc.to, got)
 		}
 	}

@@ -24,16 +24,7 @@ func option[T any](flags *pflag.FlagSet, name, short, preset string, parse func(
 	return into
 }
 
-func between(low, high int64) func(string) (int, error) {
-	return func(typed string) (int, error) {
-		n, err := value.Int(typed, low, high)
-		return int(n), err
-	}
-}
-
-func oneOf(options ...string) func(string) (string, error) {
-	return func(typed string) (string, error) { return value.Choice(typed, options...) }
-}
+var between, oneOf = value.Between, value.OneOf
 
 func upToADay(typed string) (time.Duration, error) {
 	d, err := time.ParseDuration(typed)

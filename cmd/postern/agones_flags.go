@@ -79,14 +79,20 @@ func (a *agonesFlags) fromSDK(cluster string, to []string, log *slog.Logger) (pr
 	return agones.FromSDK(fmt.Sprint("127.0.0.1:", port), to, options)
 }
 
+// family returns --ip-family, in whichever spelling it was given.
+func (a *agonesFlags) family() string {
+	if a.ipKind != "" {
+		return "ip" + a.ipKind + "-only"
+	}
+	return a.options.IPFamily
+}
+
 func (a *agonesFlags) checked(cluster string, log *slog.Logger) (agones.Options, error) {
 	options := a.options
 	options.Cluster, options.Log = cluster, log
-	if a.ipKind != "" {
-		options.IPFamily = "ip" + a.ipKind + "-only"
-		if given := a.options.IPFamily; given != "" && given != options.IPFamily {
-			return options, usagef("--ip-kind %s means --ip-family %s, not %s: give one of them", a.ipKind, options.IPFamily, given)
-		}
+	options.IPFamily = a.family()
+	if given := a.options.IPFamily; given != "" && given != options.IPFamily {
+		return options, usagef("--ip-kind %s means --ip-family %s, not %s: give one of them", a.ipKind, options.IPFamily, given)
 	}
 	if err := options.Validate(); err != nil {
 		return options, usageError{err}

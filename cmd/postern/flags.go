@@ -139,16 +139,7 @@ func text(typed string) (string, error) {
 	return typed, nil
 }
 
-func between(low, high int64) func(string) (int, error) {
-	return func(typed string) (int, error) {
-		n, err := value.Int(typed, low, high)
-		return int(n), err
-	}
-}
-
-func oneOf(options ...string) func(string) (string, error) {
-	return func(typed string) (string, error) { return value.Choice(typed, options...) }
-}
+var between, oneOf = value.Between, value.OneOf
 
 func atLeast(low time.Duration) func(string) (time.Duration, error) {
 	return func(typed string) (time.Duration, error) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/internal/admin"
+	"github.com/postern-proxy/postern/internal/handover"
 	"github.com/postern-proxy/postern/provider"
 )
 
@@ -33,18 +34,26 @@ func (s *service) follow(providers []provider.Provider) (stop func()) {
 	return stop
 }
 
-// awaitRoutes waits until every source is synced, a provider fails or a signal comes.
-func (s *service) awaitRoutes() (synced bool, err error) {
-	for s.synced() != nil {
-		select {
-		case err := <-s.failures:
-			return false, err
-		case <-s.signals:
-			return false, nil
-		case <-time.After(10 * time.Millisecond):
+// beginHandover takes over no process before it has routes of its own. It reports
+// false if it failed, or if a signal came first.
+func (s *service) beginHandover(path string) (proceed bool, err error) {
+	if path == "" {
+		return true, nil
+	}
+	if s.handover = handover.At(path, s.log); s.handover.Occupied() {
+		s.log.Info("will take over from the running process once the routes are in")
+		for s.synced() != nil {
+			select {
+			case err := <-s.failures:
+				return false, err
+			case <-s.signals:
+				return false, nil
+			case <-time.After(10 * time.Millisecond):
+			}
 		}
 	}
-	return true, nil
+	err = s.handover.Begin()
+	return err == nil, err
 }
 
 // serve waits until a provider fails or a signal comes. After SIGTERM or a handover

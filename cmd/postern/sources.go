@@ -66,7 +66,7 @@ func (s *sourceFlags) build(svc *service, reload func(*filters.Chain)) (provider
 			providers = append(providers, p)
 		}
 	}
-	static := file.Options{Log: svc.log, IPFamily: s.agones.options.IPFamily, Filters: filters.NewRegistry(svc.log)}
+	static := file.Options{Log: svc.log, IPFamily: s.agones.family(), Filters: filters.NewRegistry(svc.log)}
 	svc.metrics.MustRegister(static.Filters)
 	static.Filters.FollowKeys(context.Background())
 	if s.ticketKeyFile != "" {

@@ -1,13 +1,10 @@
 package main
 
 import (
-	"context"
 	"encoding/base64"
 	"fmt"
-	"log/slog"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -51,7 +48,11 @@ type ticketFlags struct {
 }
 
 func (f *ticketFlags) run() error {
-	keys, err := readTicketKeys(f.keyFile)
+	secrets, err := keyfile.Read(f.keyFile)
+	if err != nil {
+		return err
+	}
+	keys, err := ticket.NewKeys(secrets...)
 	if err != nil {
 		return err
 	}
@@ -61,18 +62,6 @@ func (f *ticketFlags) run() error {
 	}
 	_, err = fmt.Println(base64.RawURLEncoding.EncodeToString(t[:]))
 	return err
-}
-
-func readTicketKeys(path string) (*ticket.Keys, error) {
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	var first sync.Once
-	var secrets [][]byte
-	keep := func(keys [][]byte) { first.Do(func() { secrets = keys }) }
-	if err := keyfile.Watch(ctx, path, slog.New(slog.DiscardHandler), keep); err != nil {
-		return nil, err
-	}
-	return ticket.NewKeys(secrets...)
 }
 
 // serverName refuses what Kubernetes would, since such a ticket could never work.

@@ -56,9 +56,6 @@ func (p *Point) address() *net.UnixAddr { return &net.UnixAddr{Net: "unixpacket"
 
 // Occupied reports whether a process is there now.
 func (p *Point) Occupied() bool {
-	if p == nil {
-		return false
-	}
 	conn, err := net.DialUnix("unixpacket", nil, p.address())
 	if err == nil {
 		conn.Close()
@@ -68,9 +65,6 @@ func (p *Point) Occupied() bool {
 
 // Begin gets the predecessor's listeners or, if there is none, claims the path.
 func (p *Point) Begin() error {
-	if p == nil {
-		return nil
-	}
 	conn, err := net.DialUnix("unixpacket", nil, p.address())
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 		return p.explain(p.claim())

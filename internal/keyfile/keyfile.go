@@ -22,17 +22,26 @@ const (
 	advice = "make one with: openssl rand -base64 32"
 )
 
-// Watch calls use with the file's keys, in order: once before it returns, then
-// in the background whenever they change, until ctx ends. A bad file is an error
-// at the start, and later is logged and passed over. No message quotes a key.
-func Watch(ctx context.Context, path string, log *slog.Logger, use func(keys [][]byte)) error {
+// Read returns a file's keys, in order. No message quotes a key.
+func Read(path string) ([][]byte, error) {
 	data, err := filewatch.Read(path, maxFileSize)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	current, err := parse(data)
+	keys, err := parse(data)
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return keys, nil
+}
+
+// Watch calls use with the file's keys, in order: once before it returns, then
+// in the background whenever they change, until ctx ends. A bad file is an error
+// at the start, and later is logged and passed over.
+func Watch(ctx context.Context, path string, log *slog.Logger, use func(keys [][]byte)) error {
+	current, err := Read(path)
+	if err != nil {
+		return err
 	}
 	use(current)
 

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/postern-proxy/postern/internal/pause"
 )
 
 const (
@@ -100,10 +102,8 @@ func (c *Cache) follow(ctx context.Context, host string, a *answer) {
 		if err != nil {
 			wait = retry
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, wait) {
 			return
-		case <-time.After(wait):
 		}
 	}
 }

@@ -103,3 +103,16 @@ func PortRange(typed string) (low, high uint16, err error) {
 	}
 	return low, high, err
 }
+
+// Between returns a parser of the integers from low to high.
+func Between(low, high int64) func(string) (int, error) {
+	return func(typed string) (int, error) {
+		n, err := Int(typed, low, high)
+		return int(n), err
+	}
+}
+
+// OneOf returns a parser of the options.
+func OneOf(options ...string) func(string) (string, error) {
+	return func(typed string) (string, error) { return Choice(typed, options...) }
+}

@@ -2,7 +2,6 @@ package agones
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -82,14 +81,4 @@ func (l *link) fail(err error) time.Duration {
 	}
 	l.retry = min(max(2*l.retry, minRetry), maxRetry)
 	return l.retry/2 + rand.N(l.retry/2)
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

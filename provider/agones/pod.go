@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/route"
 )
 
@@ -47,7 +48,7 @@ func (st *store) podOf(s *server) *podAnswer {
 				st.relocate(st.servers[id])
 			}
 			st.mu.Unlock()
-			if err == nil || !sleep(ctx, wait) {
+			if err == nil || !pause.For(ctx, wait) {
 				return
 			}
 		}

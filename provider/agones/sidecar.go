@@ -10,6 +10,7 @@ import (
 	"net/url"
 
 	"github.com/postern-proxy/postern/config"
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/provider"
 	"github.com/postern-proxy/postern/route"
 )
@@ -64,7 +65,7 @@ func (s *sidecar) Run(ctx context.Context, table *route.Table) error {
 				}
 			}
 		})
-		if ctx.Err() != nil || !sleep(ctx, s.link.fail(fmt.Errorf("the Agones SDK: %w", err))) {
+		if ctx.Err() != nil || !pause.For(ctx, s.link.fail(fmt.Errorf("the Agones SDK: %w", err))) {
 			return nil
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/internal/resolve"
 	"github.com/postern-proxy/postern/route"
 )
@@ -106,7 +107,7 @@ func (st *store) replace(namespace string, servers map[route.ID]*server) error {
 func (st *store) settle() {
 	ctx, cancel := context.WithTimeout(st.ctx, firstAnswers)
 	defer cancel()
-	for st.waits() && sleep(ctx, 5*time.Millisecond) {
+	for st.waits() && pause.For(ctx, 5*time.Millisecond) {
 		continue
 	}
 }

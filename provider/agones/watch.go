@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/route"
 )
 
@@ -62,7 +63,7 @@ func (w *watcher) run(ctx context.Context) {
 		case failed:
 			wait = w.link.fail(w.advise(err))
 		}
-		if !sleep(ctx, wait) {
+		if !pause.For(ctx, wait) {
 			return
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"sync"
 	"time"
+
+	"github.com/postern-proxy/postern/internal/pause"
 )
 
 const (
@@ -14,7 +16,7 @@ const (
 	maxAddresses = 16
 	// refresh is how soon a new replica is found while no link fails.
 	refresh = 15 * time.Second
-	// retry is the longest pause before an address is dialled again.
+	// retry is the longest delay before an address is dialled again.
 	retry = time.Second
 )
 
@@ -77,7 +79,7 @@ func (a *agent) newLink(addr netip.AddrPort) *link {
 	return l
 }
 
-// keep runs a link, and holds its place through the pause before the next.
+// keep runs a link, and holds its place through the delay before the next.
 func (a *agent) keep(ctx context.Context, l *link) {
 	began := time.Now()
 	err := l.run(ctx)
@@ -86,11 +88,11 @@ func (a *agent) keep(ctx context.Context, l *link) {
 	}
 	a.client.refusals.count(refusalIn(err))
 	a.report(l.addr.String(), err)
-	pause := retry - time.Since(began)
+	delay := retry - time.Since(began)
 	if l.served && refusalIn(err).reason == done {
-		pause = 0 // the agent was well, and may be back already
+		delay = 0 // the agent was well, and may be back already
 	}
-	sleep(ctx, max(pause, 0)+rand.N(retry/10))
+	pause.For(ctx, max(delay, 0)+rand.N(retry/10))
 
 	a.client.mu.Lock()
 	delete(a.links, l)

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/internal/resolve"
 	"github.com/postern-proxy/postern/internal/value"
 	"github.com/postern-proxy/postern/provider"
@@ -84,7 +85,7 @@ func (c *Client) Run(ctx context.Context, table *route.Table) error {
 	for _, a := range c.agents {
 		tasks.Go(func() { a.run(ctx) })
 	}
-	for c.options.StaleAfter > 0 && sleep(ctx, beat) {
+	for c.options.StaleAfter > 0 && pause.For(ctx, beat) {
 		c.dropStale()
 	}
 	return nil

@@ -13,11 +13,11 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/quic-go/quic-go"
 	"golang.org/x/time/rate"
 
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/internal/upstream"
 	"github.com/postern-proxy/postern/provider"
 	"github.com/postern-proxy/postern/route"
@@ -109,7 +109,7 @@ func (s *Server) Run(ctx context.Context, table *route.Table) error {
 	defer stop()
 
 	tasks.Go(func() {
-		for sleep(ctx, beat) {
+		for pause.For(ctx, beat) {
 			s.pulse.take()
 		}
 	})
@@ -172,15 +172,5 @@ func (s *Server) refused(proxy net.Addr, r *refusal) {
 func (s *Server) warn(what string, args ...any) {
 	if s.warnings.Allow() {
 		s.log.Warn(what, args...)
-	}
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -103,7 +104,7 @@ func (p *Provider) applied(c *config.Config) {
 	if c == old {
 		return
 	}
-	same := c.SameFilters(old)
+	same := bytes.Equal(c.FiltersJSON, old.FiltersJSON)
 	if same {
 		c.Filters = old.Filters
 	} else if p.OnFilters != nil {

@@ -1,0 +1,17 @@
+// Package pause sleeps in a way that can be cut short.
+package pause
+
+import (
+	"context"
+	"time"
+)
+
+// For waits, and reports false if ctx ends first.
+func For(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
