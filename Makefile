@@ -1,7 +1,14 @@
-.PHONY: build test demo bench lint bpf
+.PHONY: build dist test demo bench lint bpf
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+
+# make dist VERSION=v1.2.3 TARGETS=linux/arm64
+VERSION = $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+TARGETS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+DIST = dist
+dist:
+	deploy/dist.sh "$(DIST)" "$(VERSION)" $(TARGETS)
 
 # make test TESTFLAGS=-race
 test:

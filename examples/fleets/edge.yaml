@@ -3,7 +3,8 @@
 #
 #   postern proxy --agones --selector agones.dev/fleet=arena --token-suffix 3
 #
-# Replace the image with your own. See docs/agones.md.
+# Replace the image with your own. See docs/agones.md. With the Helm chart, which
+# brings its own RBAC, start from private.yaml.
 apiVersion: agones.dev/v1
 kind: Fleet
 metadata:

@@ -1,0 +1,95 @@
+{{/* Not empty if the proxies are on the host network. A Service has no port ranges. */}}
+{{- define "postern.hostNetwork" -}}
+{{- if or .Values.proxy.hostNetwork .Values.dedicatedPorts.enabled }}true{{ end -}}
+{{- end }}
+
+{{/* The players' ports, for the container and for the Service. */}}
+{{- define "postern.publicPorts" -}}
+{{- with .Values.proxy }}
+{{- if ne .protocol "tcp" }}
+- {name: game-udp, port: {{ .port }}, protocol: UDP}
+{{- end }}
+{{- if ne .protocol "udp" }}
+- {name: game-tcp, port: {{ .port }}, protocol: TCP}
+{{- end }}
+{{- range .extraPorts }}
+- {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- if .Values.web.enabled }}
+- {name: web-tcp, port: {{ .Values.web.port }}, protocol: TCP}
+{{- if .Values.web.tlsSecret }}
+- {name: web-udp, port: {{ .Values.web.port }}, protocol: UDP}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Not empty if a proxy binds a port below 1024. */}}
+{{- define "postern.lowPorts" -}}
+{{- range include "postern.publicPorts" . | fromYamlArray }}
+{{- if lt (int .port) 1024 }}true{{ end }}
+{{- end }}
+{{- with .Values.dedicatedPorts }}
+{{- if and .enabled (lt (splitList "-" .range | first | int) 1024) }}true{{ end }}
+{{- end }}
+{{- end }}
+
+{{- define "postern.proxyArgs" -}}
+{{- $v := .Values -}}
+- proxy
+- --port={{ $v.proxy.port }}
+- --protocol={{ $v.proxy.protocol }}
+- --drain-timeout={{ $v.proxy.drainSeconds }}s
+{{- if $v.agent.enabled }}
+- --agent={{ include "postern.name" . }}-agent.{{ .Release.Namespace }}.svc:{{ include "postern.agentPort" . }}
+{{- end }}
+{{- range $v.proxy.agents }}
+- {{ print "--agent=" . | quote }}
+{{- end }}
+{{- range $v.agones.allowedUpstreams }}
+- --allowed-upstreams={{ . }}
+{{- end }}
+{{- if $v.tickets.enabled }}
+- --ticket-key-file=/etc/postern/tickets/key
+{{- else if $v.tokens.enabled }}
+- --token-{{ $v.tokens.at }}={{ $v.tokens.size }}
+{{- end }}
+{{- if $v.proxy.config }}
+- --config=/etc/postern/config/postern.yaml
+{{- end }}
+{{- if $v.web.enabled }}
+- --web-port={{ $v.web.port }}
+{{- if $v.web.tlsSecret }}
+- --tls-cert=/etc/postern/web/tls.crt
+- --tls-key=/etc/postern/web/tls.key
+{{- end }}
+{{- range $v.web.allowedOrigins }}
+- {{ print "--allowed-origins=" . | quote }}
+{{- end }}
+{{- end }}
+{{- if $v.dedicatedPorts.enabled }}
+- --port-range={{ $v.dedicatedPorts.range }}
+{{- end }}
+{{- if $v.kernel.enabled }}
+- --datapath=kernel
+{{- range $v.kernel.interfaces }}
+- {{ print "--interface=" . | quote }}
+{{- end }}
+{{- end }}
+{{ include "postern.commonArgs" (list . "proxy") }}
+{{- end }}
+
+{{/* Each is mounted at /etc/postern/NAME. */}}
+{{- define "postern.proxyVolumes" -}}
+{{ include "postern.feedVolume" (list . "proxy") }}
+{{- if .Values.tickets.enabled }}
+{{ include "postern.secretVolume" (list "tickets" (include "postern.ticketSecret" .)) }}
+{{- end }}
+{{- if and .Values.web.enabled .Values.web.tlsSecret }}
+{{ include "postern.secretVolume" (list "web" .Values.web.tlsSecret) }}
+{{- end }}
+{{- if .Values.proxy.config }}
+- name: config
+  configMap: {name: {{ include "postern.name" . }}}
+{{- end }}
+{{- end }}

@@ -1,0 +1,57 @@
+{{/* Values that the schema accepts, but that could not work. This renders nothing. */}}
+{{- $v := .Values }}
+{{- $host := and $v.proxy.enabled (include "postern.hostNetwork" .) }}
+
+{{- if not (and $v.image.repository $v.image.tag) }}
+{{- fail "Set image.repository and image.tag. No image is published, so build one: docker build -f deploy/Dockerfile -t REPOSITORY:TAG . && docker push REPOSITORY:TAG" }}
+{{- end }}
+
+{{- if and $v.proxy.enabled (not $v.agent.enabled) }}
+{{- if not $v.proxy.agents }}
+{{- fail "Without agent.enabled the proxies have no routes: list other clusters' agents in proxy.agents." }}
+{{- else if not (or $v.feed.existingSecret $v.feed.tls.proxySecret) }}
+{{- fail "Other clusters' agents would not know a generated key: set feed.existingSecret or feed.tls.proxySecret." }}
+{{- end }}
+{{- end }}
+
+{{- if and $v.proxy.enabled $v.agent.enabled (ne (empty $v.feed.tls.agentSecret) (empty $v.feed.tls.proxySecret)) }}
+{{- fail "Mutual TLS needs both feed.tls.agentSecret and feed.tls.proxySecret." }}
+{{- end }}
+
+{{- if and $v.feed.existingSecret (or $v.feed.tls.agentSecret $v.feed.tls.proxySecret) }}
+{{- fail "Set feed.existingSecret or feed.tls, not both." }}
+{{- end }}
+
+{{- if and $v.proxy.autoscaling.enabled (eq $v.proxy.kind "DaemonSet") }}
+{{- fail "proxy.autoscaling needs proxy.kind=Deployment: a DaemonSet grows with its nodes." }}
+{{- end }}
+
+{{- if and $host (include "postern.lowPorts" .) (eq $v.proxy.lowHostPorts "refuse") }}
+{{- fail "On the host network only root may bind a port below 1024: choose a higher one, or set proxy.lowHostPorts to root or node." }}
+{{- end }}
+
+{{- if and $host $v.serviceMonitor.enabled (not $v.proxy.admin.exposeOnHost) }}
+{{- fail "On the host network the admin port is on loopback, where Prometheus cannot reach it: set proxy.admin.exposeOnHost, and keep that port from the public with a firewall." }}
+{{- end }}
+
+{{- if and $v.networkPolicy.enabled (or $host (not $v.proxy.enabled)) (not $v.networkPolicy.proxyBlocks) }}
+{{- fail "No pod selector matches proxies on the host network or in another cluster: list their addresses in networkPolicy.proxyBlocks." }}
+{{- end }}
+
+{{- if $v.proxy.enabled }}
+{{- $taken := dict (print $v.proxy.admin.port "/TCP") "admin" }}
+{{- range include "postern.publicPorts" . | fromYamlArray }}
+{{- $port := print .port "/" .protocol }}
+{{- if hasKey $taken $port }}
+{{- fail (printf "The proxy's ports %s and %s are both %s: change one." (get $taken $port) .name $port) }}
+{{- end }}
+{{- $_ := set $taken $port .name }}
+{{- end }}
+{{- end }}
+
+{{- if $v.dedicatedPorts.enabled }}
+{{- $range := splitList "-" $v.dedicatedPorts.range }}
+{{- if or (gt (first $range | int) (last $range | int)) (gt (last $range | int) 65535) }}
+{{- fail "dedicatedPorts.range must be LOW-HIGH, up to 65535." }}
+{{- end }}
+{{- end }}
