@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -153,5 +154,17 @@ func TestChartAdmitsOnlyProxiesToPrivateServers(t *testing.T) {
 	}
 	if from = admitted("networkPolicy: {enabled: true, proxyBlocks: [10.9.0.0/24]}\nproxy: {hostNetwork: true}"); from.IPBlock.CIDR != "10.9.0.0/24" {
 		t.Errorf("on the host network, got %+v", from)
+	}
+}
+
+func TestChartTakesTheValuesInTheManual(t *testing.T) {
+	t.Parallel()
+	examples := strings.Split(string(testenv.Must(os.ReadFile(testenv.Repo("docs", "install.md")))), "```yaml\n")[1:]
+	if len(examples) == 0 {
+		t.Fatal("the page has no examples")
+	}
+	for _, example := range examples {
+		values, _, _ := strings.Cut(example, "```")
+		newRelease(t).install(values)
 	}
 }
