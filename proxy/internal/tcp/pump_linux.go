@@ -21,7 +21,7 @@ func pump(dst, src net.Conn, moved func(int)) error {
 	from, plainSrc := src.(*net.TCPConn)
 	to, plainDst := dst.(*net.TCPConn)
 	if !plainSrc || !plainDst {
-		return copyPortable(dst, src, moved)
+		return copyPortable(Quick(dst), Quick(src), moved)
 	}
 	p := &socketPump{moved: moved}
 	p.flush = p.flushTo

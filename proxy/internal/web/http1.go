@@ -46,13 +46,14 @@ func (l listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{Conn: raw, visit: l.server.newVisit(tcp.CallerOf(raw), opened, func() { raw.Close() })}, nil
+	return &conn{Conn: tcp.Quick(raw), raw: raw.(*net.TCPConn), visit: l.server.newVisit(tcp.CallerOf(raw), opened, func() { raw.Close() })}, nil
 }
 
 // conn takes a load balancer's PROXY header off in its first Read, which is on
 // the connection's own goroutine.
 type conn struct {
 	net.Conn
+	raw     *net.TCPConn
 	visit   *visit
 	started bool
 	unread  []byte
@@ -76,7 +77,7 @@ func (c *conn) Read(b []byte) (n int, err error) {
 }
 
 // CloseWrite lets net/http deliver a refusal before it closes.
-func (c *conn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
+func (c *conn) CloseWrite() error { return c.raw.CloseWrite() }
 
 func (c *conn) Close() error {
 	c.visit.end(drop.OpeningIncomplete)
@@ -86,7 +87,7 @@ func (c *conn) Close() error {
 // bare returns a hijacked connection in the form that is quickest to relay.
 func bare(hijacked net.Conn) net.Conn {
 	if plain, ok := hijacked.(*conn); ok {
-		return plain.Conn
+		return plain.raw
 	}
 	return hijacked
 }
