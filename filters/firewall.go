@@ -33,9 +33,6 @@ func readRules(list document.Node) (rules []rule) {
 		r := rule{allow: n.Need("action").Choice("ALLOW", "DENY") == "ALLOW"}
 		for _, item := range n.Need("sources").Items() {
 			source, _ := document.Read(item, "an address block", value.Prefix)
-			if source.Addr().Is4In6() { // senders are compared as plain IPv4
-				source = netip.PrefixFrom(source.Addr().Unmap(), source.Bits()-96)
-			}
 			r.sources = append(r.sources, source)
 		}
 		for _, item := range n.Need("ports").Items() {
