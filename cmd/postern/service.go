@@ -72,6 +72,7 @@ func (f *serviceFlags) start() (*service, error) {
 	s.metrics.MustRegister(admin.RouteMetrics(s.routes, s.sources), prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version()},
 	}, func() float64 { return 1 }))
+	s.metrics.MustRegister(logs.Metrics()...)
 
 	s.pages = map[string]http.Handler{"GET /config": admin.ConfigPage(s.routes, func() admin.Settings { return admin.Settings{} })}
 	if s.token = admin.TokenFile(f.adminToken); s.token != "" {
