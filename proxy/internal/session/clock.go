@@ -26,15 +26,22 @@ func (t *Table) startClock() (stop func()) {
 	done := make(chan struct{})
 	var running sync.WaitGroup
 	running.Go(func() {
-		tick := time.NewTicker(min(max(t.config.IdleTimeout/8, time.Millisecond), time.Second))
+		period := min(max(t.config.IdleTimeout/8, time.Millisecond), time.Second)
+		tick := time.NewTicker(period)
 		defer tick.Stop()
-		for {
+		for last, resume := t.Now(), Time(0); ; {
 			select {
 			case <-done:
 				return
 			case <-tick.C:
-				for now := t.Now(); t.visitDue(now); { //nolint:revive // visitDue does the work
-				}
+			}
+			// A late tick means that the process was paused. Players who only seem
+			// silent, because their packets are waiting, get that time back.
+			now := t.Now()
+			if gap := now - last; gap > 2*period {
+				resume = max(resume, now+min(gap, t.config.IdleTimeout))
+			}
+			for last = now; now >= resume && t.visitDue(now); { //nolint:revive // visitDue does the work
 			}
 		}
 	})
