@@ -80,6 +80,9 @@ func (t *Table) resolve(from *Caller, to *route.Endpoint, by *route.Credential, 
 		if p.Real == from.Real && was.Ticket == by.Ticket && was.Player == by.Player {
 			return s, t.renew(s, by)
 		}
+		if by.Expired {
+			return nil, drop.TicketExpired // it opens nothing, so it ends nothing
+		}
 		t.end(s) // the same port, but another player
 	}
 	if known := t.servers[e.ID]; known != nil && by.Ticket && known.tickets[by.Player] != nil {

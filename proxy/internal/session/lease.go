@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/bits"
 	"net/netip"
+	"time"
 
 	"github.com/postern-proxy/postern/proxy/internal/socket"
 )
@@ -16,7 +17,8 @@ type leases struct {
 	sockets   []sharedSocket // by slot; open while in use
 	pools     map[netip.AddrPort]*pool
 	turn      int
-	tentative int // leases of tentative sessions, open or at rest
+	tentative int  // leases of tentative sessions, open or at rest
+	retryAt   Time // no socket is opened before this
 }
 
 type sharedSocket struct {
@@ -42,6 +44,10 @@ const (
 // Lane returns the lane that the socket of a slot is served on.
 func Lane(slot uint32) int { return int(slot >> slotFlags) }
 
+// openPause follows a failure to open a socket. The kernel searches every port
+// before it gives up, and players wait while a worker is at that.
+const openPause = 100 * time.Millisecond
+
 var errNoSlot = errors.New("every source port is in use")
 
 func newLeases(config *Config) leases {
@@ -63,8 +69,12 @@ func (l *leases) take(s *Session, private bool) error {
 		slot |= slotPrivate
 	}
 	if l.at(slot).Socket == nil {
+		if s.opened < l.retryAt {
+			return errNoSlot
+		}
 		opened, err := l.config.OpenSocket(free, v6)
 		if err != nil {
+			l.retryAt = s.opened + openPause
 			return err
 		}
 		l.at(slot).Socket = opened

@@ -22,7 +22,7 @@ func (noShortcut) Refresh(*Session) {}
 // and packets need nothing from the table but their rates.
 func (s *Session) Established() bool {
 	return s.lastFromServer.Load() != 0 && Time(s.lastFromPlayer.Load()) > s.opened &&
-		s.replyCredit.Load() == unlimited && s.preamble.Load() == nil
+		!s.tentative.Load() && s.replyCredit.Load() == unlimited && s.preamble.Load() == nil
 }
 
 // HeardElsewhere notes when a Shortcut last carried a packet from either side.

@@ -1,0 +1,65 @@
+package session
+
+import (
+	"errors"
+	"syscall"
+	"testing"
+	"testing/synctest"
+
+	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/internal/testenv"
+	"github.com/postern-proxy/postern/proxy/internal/socket"
+	"github.com/postern-proxy/postern/route"
+)
+
+func TestAFloodDoesNotKeepTheKernelSearchingForPorts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, searches := newBench(t, 100), 0
+		e, open := b.server(1), b.config.OpenSocket
+		testenv.Must(b.send(1, e, ""))
+		b.config.OpenSocket = func(int, bool) (*socket.Socket, error) {
+			searches++
+			return nil, syscall.EADDRINUSE
+		}
+		for player := range 1000 {
+			if _, err := b.send(2+player, e, ""); !errors.Is(err, drop.NoSourcePort) {
+				t.Fatal(err)
+			}
+		}
+		if _, err := b.send(2, b.server(2), ""); searches != 1 || err != nil {
+			t.Errorf("%d searches, want 1; for a server that needs no new port: %v", searches, err)
+		}
+		b.config.OpenSocket = open
+		pass(openPause)
+		testenv.Must(b.send(2, e, ""))
+	})
+}
+
+func TestAnExpiredTicketEndsNoOtherPlayersSession(t *testing.T) {
+	b := newBench(t, 100)
+	e, from := b.server(1), &Caller{address(1), *b.player(1)}
+	s := testenv.Must(b.Datagram(from, nil, e, &route.Credential{Secret: []byte("new"), Ticket: true, Player: 1}, b.Now()))
+	_, err := b.Datagram(from, s.Player(), e, &route.Credential{Secret: []byte("old"), Ticket: true, Expired: true, Player: 2}, b.Now())
+	if !errors.Is(err, drop.TicketExpired) || s.Player() == nil {
+		t.Errorf("got %v, and the session's player is %v", err, s.Player())
+	}
+}
+
+// A shortcut would hide the second packet, and so leave the session to give way for ever.
+func TestARestoredTentativeSessionIsNotEstablished(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		old, next := newBench(t, 100), newBench(t, 100)
+		s, e := testenv.Must(old.send(1, old.server(1), "")), next.server(1)
+		pass(idle / 2)
+		s.HeardServer(old.Now())
+		for r, upstream := range old.Records(false) {
+			testenv.Must(0, next.Restore(r, upstream, next.listener))
+		}
+		if next.ByLease(&s.Lease).Established() {
+			t.Error("established after one packet")
+		}
+		if !testenv.Must(next.send(1, e, "")).Established() {
+			t.Error("not established after the second")
+		}
+	})
+}
