@@ -156,8 +156,7 @@ func (t *netTransport) send(_ *scratch, out []message) (int, error) {
 	if len(out[0].preamble) > 0 {
 		payload = slices.Concat(out[0].preamble, payload)
 	}
-	_, _, err := t.conn.WriteMsgUDPAddrPort(payload, info, out[0].to.Remote)
-	return 1, err
+	return 1, sendAtOnce(t.conn, payload, info, out[0].to)
 }
 
 func (t *netTransport) FD() (n int) {
