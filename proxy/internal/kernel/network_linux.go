@@ -75,6 +75,10 @@ func (n *network) listen(wake func()) {
 // attach brings the attachments in line with the interfaces that are up.
 func (n *network) attach() error {
 	links, err := n.netlink.LinkList()
+	// A node's pods come and go, and each interrupts a listing that is under way.
+	for tries := 0; errors.Is(err, netlink.ErrDumpInterrupted) && tries < 10; tries++ {
+		links, err = n.netlink.LinkList()
+	}
 	if err != nil {
 		return fmt.Errorf("list interfaces: %w", err)
 	}
@@ -87,7 +91,9 @@ func (n *network) attach() error {
 		if n.attached[i.Index] == nil {
 			hook, failed := link.AttachTCX(link.TCXOptions{Interface: i.Index, Program: n.program, Attach: ebpf.AttachTCXIngress})
 			if failed != nil {
-				err = explain("attach to "+i.Name, failed)
+				if !errors.Is(failed, unix.ENODEV) { // else it has gone since the listing
+					err = explain("attach to "+i.Name, failed)
+				}
 				continue
 			}
 			n.attached[i.Index] = &attachment{Link: hook}
