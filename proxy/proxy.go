@@ -115,7 +115,7 @@ func (p *Proxy) startRelays(epoch time.Time) (err error) {
 	})
 	p.streams = &tcp.Relay{
 		Routes: o.Routes, Doors: &p.doors, Sessions: p.sessions, Traffic: p.meter.NewTraffic(meter.TCP), Log: o.Log,
-		Openings: &tcp.Openings{Max: o.MaxOpenings}, OpeningTimeout: o.OpeningTimeout, DialTimeout: o.DialTimeout,
+		Openings: &tcp.Openings{Max: min(o.MaxOpenings, socket.MaxOpenings())}, OpeningTimeout: o.OpeningTimeout, DialTimeout: o.DialTimeout,
 	}
 	p.onClose(p.streams.Wait)
 	p.onClose(p.sessions.Close)

@@ -44,7 +44,9 @@ func (b *batch) Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error) {
 			}
 		}
 		allowFragments(fd, false)
-		t.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		if t.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err == nil && Reserved(t.fd) {
+			_, err = unix.Close(t.fd), unix.EMFILE
+		}
 		return os.NewSyscallError("dup", err)
 	})
 	if err != nil {

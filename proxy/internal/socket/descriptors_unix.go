@@ -2,10 +2,7 @@
 
 package socket
 
-import (
-	"net"
-	"syscall"
-)
+import "syscall"
 
 // descriptorLimit is read once; Go has raised it to the hard limit by then.
 var descriptorLimit = func() int {
@@ -18,15 +15,11 @@ var descriptorLimit = func() int {
 // default of 28,232 ephemeral ports, and leaves half of the descriptors to TCP.
 func MaxUpstream() int { return min(descriptorLimit/2, 24_000) }
 
-// DescriptorsScarce reports whether a new connection has one of the last
-// descriptors, which are kept for probes, reloads and dials under way. The kernel
-// gives out the lowest free number, so the number says how many are in use.
-func DescriptorsScarce(conn net.Conn) (scarce bool) {
-	if c, ok := conn.(syscall.Conn); ok {
-		_ = control(c, func(fd int) error {
-			scarce = fd >= descriptorLimit-min(descriptorLimit/4, 256)
-			return nil
-		})
-	}
-	return scarce
-}
+// MaxOpenings is how many descriptors may go to clients that have yet to say
+// where they want to go. Past it they must push each other out, not the players.
+func MaxOpenings() int { return descriptorLimit / 4 }
+
+// Reserved reports whether a new descriptor is one of the last, which are kept for
+// probes and reloads: whatever players cause must give it back. The kernel gives
+// out the lowest free number, so the number says how many are in use.
+func Reserved(fd int) bool { return fd >= descriptorLimit-min(descriptorLimit/4, 256) }

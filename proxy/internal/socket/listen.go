@@ -80,6 +80,24 @@ func bind(addr netip.AddrPort, before func(_, _ string, raw syscall.RawConn) err
 	return conn, nil
 }
 
+// DescriptorsScarce reports whether a new connection has a Reserved descriptor.
+func DescriptorsScarce(conn net.Conn) (scarce bool) {
+	if c, ok := conn.(syscall.Conn); ok {
+		_ = control(c, func(fd int) error { scarce = Reserved(fd); return nil })
+	}
+	return scarce
+}
+
+// SpareReserve is a net.Dialer's Control. It fails with EMFILE on a Reserved descriptor.
+func SpareReserve(_, _ string, raw syscall.RawConn) error {
+	return controlRaw(raw, func(fd int) error {
+		if Reserved(fd) {
+			return syscall.EMFILE
+		}
+		return nil
+	})
+}
+
 func control(conn syscall.Conn, do func(fd int) error) error {
 	raw, err := conn.SyscallConn()
 	if err != nil {

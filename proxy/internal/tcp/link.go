@@ -6,11 +6,13 @@ import (
 	"net"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/postern-proxy/postern/filters"
 	"github.com/postern-proxy/postern/internal/drop"
 	"github.com/postern-proxy/postern/proxy/internal/session"
+	"github.com/postern-proxy/postern/proxy/internal/socket"
 )
 
 // Link is an admitted connection to a server. It must be relayed or closed.
@@ -54,7 +56,10 @@ func (l *Link) connect(o *Opening, packet []byte) error {
 	if err := o.Chain.Write(&filters.Packet{Routes: r.Routes, Stream: true, From: to, To: o.From.Real}); err != nil {
 		return err
 	}
-	server, err := (&net.Dialer{Timeout: r.DialTimeout}).DialContext(l.ended, "tcp", to.String())
+	server, err := (&net.Dialer{Timeout: r.DialTimeout, Control: socket.SpareReserve}).DialContext(l.ended, "tcp", to.String())
+	if errors.Is(err, syscall.EMFILE) {
+		return drop.NoDescriptor
+	}
 	if err != nil {
 		r.Log.Debug("cannot reach a server over TCP", "err", err)
 		return drop.DialFailed

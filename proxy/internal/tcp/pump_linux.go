@@ -96,8 +96,11 @@ func (p *socketPump) spliceOnce(src uintptr) (int, unix.Errno) {
 		p.piped = n
 		p.send()
 	}
-	if p.piped == 0 { // else it holds this connection's bytes, and is left to its cleanup
+	if p.piped == 0 {
 		pipes.Put(p.pipe)
+	} else { // it holds this connection's bytes
+		p.pipe.cleanup.Stop()
+		closePipe([2]int{p.pipe.out, p.pipe.in})
 	}
 	p.pipe = nil
 	return n, errno
@@ -143,7 +146,10 @@ func splice(from, to uintptr, size int) (int, unix.Errno) {
 	return max(int(n), 0), errno
 }
 
-type pipe struct{ out, in int }
+type pipe struct {
+	out, in int
+	cleanup runtime.Cleanup // for when the pool lets go of it
+}
 
 var pipes sync.Pool
 
@@ -156,8 +162,14 @@ func (p *socketPump) takePipe() bool {
 	if unix.Pipe2(fds[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
 		return false
 	}
+	if socket.Reserved(fds[1]) {
+		closePipe(fds)
+		return false
+	}
 	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, pipeSize) // a smaller one works too
 	p.pipe = &pipe{out: fds[0], in: fds[1]}
-	runtime.AddCleanup(p.pipe, func(fds [2]int) { _, _ = unix.Close(fds[0]), unix.Close(fds[1]) }, fds)
+	p.pipe.cleanup = runtime.AddCleanup(p.pipe, closePipe, fds)
 	return true
 }
+
+func closePipe(fds [2]int) { _, _ = unix.Close(fds[0]), unix.Close(fds[1]) }
