@@ -1,7 +1,9 @@
 package session
 
 import (
+	"encoding/json"
 	"errors"
+	"math"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -60,6 +62,32 @@ func TestARestoredTentativeSessionIsNotEstablished(t *testing.T) {
 		}
 		if !testenv.Must(next.send(1, e, "")).Established() {
 			t.Error("not established after the second")
+		}
+	})
+}
+
+// FuzzRestore takes records as a handover brings them. Whatever they say, the
+// table must end up empty again.
+func FuzzRestore(f *testing.F) {
+	const record = `{"server": {"Name": "127.0.0.1:1"}, "upstream": "127.0.0.1:1", "player": "127.0.0.1:9", "real": "127.0.0.1:9"`
+	f.Add(`[` + record + `, "secret": "YWJj"}, ` + record + `, "slot": 4, "tentative": true}]`)
+	f.Add(`[` + record + `, "ticket": true, "player_id": 7, "idle": 5}, {"upstream": "127.0.0.1:1"}]`)
+	f.Fuzz(func(t *testing.T, text string) {
+		var records []Record
+		_ = json.Unmarshal([]byte(text), &records)
+		b, sockets := newBench(t, 100), map[uint32]*socket.Socket{}
+		e := b.server(1, "abc")
+		for i, r := range records {
+			if sockets[r.Slot] == nil {
+				sockets[r.Slot] = socket.Virtual(address(40000+i), nil, nil, func() {})
+			}
+			_ = b.Restore(r, sockets[r.Slot], b.listener)
+		}
+		b.routes.Delete(e.ID)
+		for b.visitDue(math.MaxInt64) { //nolint:revive // visitDue does the work
+		}
+		if left := b.Len() + len(b.sources) + len(b.credentials) + len(b.leases.pools) + b.leases.tentative; left != 0 {
+			t.Errorf("%d entries are left", left)
 		}
 	})
 }
