@@ -110,7 +110,10 @@ func TestChartWithTheWebDoorOnPort443(t *testing.T) {
 					return conn, err
 				}}}
 			testenv.Eventually(t, "the server's page", func() bool {
-				response := testenv.Must(browser.Get("https://play.test/?token=YWJj"))
+				response, err := browser.Get("https://play.test/?token=YWJj")
+				if err != nil {
+					t.Fatal(err)
+				}
 				response.Body.Close()
 				return response.StatusCode == http.StatusTeapot
 			})
