@@ -1,0 +1,99 @@
+# Prometheus alert rules for Postern's proxies and agents: add this file to rule_files.
+groups:
+  - name: postern
+    rules:
+      - alert: PosternDown
+        expr: up == 0 and on (job, instance) max_over_time(postern_info[1d])
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+          description: Prometheus cannot reach its admin port. If it is a proxy and has stopped, its matches have ended.
+
+      - alert: PosternHasNoRoutes
+        expr: postern_source_synced == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has never had routes from {{ $labels.source }}"
+          description: It is not ready until it has. Its status page and its log give the source's error.
+
+      # A healthy source's age moves between 0 and about 5 s.
+      - alert: PosternRoutesStale
+        expr: postern_source_age_seconds > 15 and postern_source_synced == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has routes from {{ $labels.source }} that are {{ $value | humanizeDuration }} old"
+          description: Matches go on, but new ones cannot be reached and removed tokens still work. The status page gives the source's error.
+
+      - alert: PosternSourceFailing
+        expr: postern_source_healthy == 0 and postern_source_synced == 1 and postern_source_age_seconds <= 15
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has trouble with {{ $labels.source }}"
+          description: Its routes are still current, as when one of an agent's replicas is away. The status page gives the error.
+
+      - alert: PosternAtALimit
+        expr: |
+          sum by (job, instance, reason) (rate(postern_packets_dropped_total{
+            reason=~"session_limit|server_limit|new_session_rate|no_source_port|no_descriptor"}[2m])) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} turns players away: {{ $labels.reason }}"
+          description: Raise the limit that the status page names, or add proxies.
+
+      - alert: PosternLosingPackets
+        expr: |
+          sum by (job, instance, reason) (rate(postern_packets_dropped_total{reason=~"receive_overflow|send_failed"}[2m]))
+            > on (job, instance) group_left 0.001 * sum by (job, instance) (rate(postern_packets_total[2m]))
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} loses over 0.1% of its packets: {{ $labels.reason }}"
+          description: Add workers or proxies, raise net.core.rmem_max and wmem_max, or look for a missing route to the servers.
+
+      # Not unknown_token and its like, which any scanner on the internet causes.
+      - alert: PosternCannotReachServers
+        expr: |
+          sum by (job, instance, reason) (rate(postern_packets_dropped_total{
+            reason=~"dial_failed|forbidden_upstream|protocol_not_offered|no_route"}[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot pass players on: {{ $labels.reason }}"
+          description: The status page says what the reason means, and shows the address chosen for each server.
+
+      - alert: PosternRouteConflicts
+        expr: postern_route_token_conflicts + postern_route_claim_conflicts > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has tokens, ports or host names that two servers claim"
+          description: Some players cannot reach their server. The log names both claimants.
+
+      - alert: PosternPortsUnopened
+        expr: postern_dedicated_ports_unopened > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot open {{ $value }} of its dedicated ports"
+          description: Something else holds them. Keep --port-range clear of other programs and of the ephemeral ports.
+
+      - alert: PosternPortsExhausted
+        expr: postern_assign_starved_servers > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "GameServers that wait for a dedicated port: {{ $value }}"
+          description: Widen --port-range on the proxies and then on the agent, or shorten --port-rest.
+
+      - alert: PosternNoPortAssigner
+        expr: sum by (job, namespace) (postern_assign_leader) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No agent of {{ $labels.job }} assigns ports"
+          description: New GameServers get no dedicated port. The agents' logs say why none holds the Lease.
