@@ -64,6 +64,9 @@ func (f *flagSet) help() (text string) {
 
 // parse reads the arguments, then the environment for the flags that they leave out.
 func (f *flagSet) parse(args []string) error {
+	if err := f.refuseOneDash(args); err != nil {
+		return err
+	}
 	err := f.ParseAll(args, func(flag *pflag.Flag, typed string) error {
 		return f.set(flag, "--"+flag.Name, typed)
 	})
@@ -93,16 +96,17 @@ func (f *flagSet) set(flag *pflag.Flag, where, typed string) error {
 
 // parsed is a flag whose text goes through a function.
 type parsed struct {
-	text string
-	set  func(string) error
+	text, placeholder string
+	set               func(string) error
 }
 
 func (p *parsed) String() string         { return p.text }
-func (p *parsed) Type() string           { return "" }
+func (p *parsed) Type() string           { return p.placeholder }
 func (p *parsed) Set(typed string) error { return p.set(typed) }
 
 // one declares a flag with a single value. The name is "long" or "long,s", an
-// empty preset leaves the zero value, and usage names the value in `backquotes`.
+// empty preset leaves the zero value, and usage names the value in `backquotes`:
+// in its sentence, or before it and a colon.
 func one[T any](f *flagSet, into *T, name, preset string, parse func(string) (T, error), usage string) {
 	flag := &parsed{text: preset, set: func(typed string) (err error) {
 		*into, err = parse(typed)
@@ -112,6 +116,9 @@ func one[T any](f *flagSet, into *T, name, preset string, parse func(string) (T,
 		if err := flag.set(preset); err != nil {
 			panic(err)
 		}
+	}
+	if placeholder, rest, found := strings.Cut(usage, "`: "); found && strings.HasPrefix(usage, "`") {
+		flag.placeholder, usage = placeholder[1:], rest
 	}
 	long, short, _ := strings.Cut(name, ",")
 	f.VarP(flag, long, short, usage)

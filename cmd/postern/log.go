@@ -25,8 +25,8 @@ type logFlags struct {
 }
 
 func (l *logFlags) declare(f *flagSet) {
-	one(f, &l.format, "log-format", "auto", oneOf("auto", "json", "plain", "pretty"), "`auto|json|plain`; auto is plain on a terminal, else JSON; pretty means plain")
-	one(f, &l.level, "log-level", "info", oneOf("debug", "info", "warn", "error"), "`debug|info|warn|error`")
+	one(f, &l.format, "log-format", "auto", oneOf("auto", "json", "plain", "pretty"), "`FORMAT`: json, plain (or pretty), or auto, which is plain on a terminal")
+	one(f, &l.level, "log-level", "info", oneOf("debug", "info", "warn", "error"), "`LEVEL`: the least that is logged: debug, info, warn or error")
 }
 
 // logger also becomes the default one, for libraries. From its first call on,

@@ -48,7 +48,7 @@ func dispatch(args []string) (exitCode int) {
 	}
 	switch args[0] {
 	case "help", "-h", "--help":
-		if len(args) > 1 {
+		if len(args) > 1 && args[1] != "help" && !strings.HasPrefix(args[1], "-") {
 			return dispatch([]string{args[1], "--help"})
 		}
 		printCommands(os.Stdout)
@@ -76,7 +76,7 @@ func (c command) run(args []string) error {
 		c.printHelp(flags)
 		return nil
 	case err != nil:
-		return usageError{explainDotted(err)}
+		return usageError{flags.explain(err)}
 	case c.args == "" && flags.NArg() > 0:
 		return usagef("unexpected argument %q", flags.Arg(0))
 	}
@@ -100,11 +100,28 @@ func printCommands(w io.Writer) {
 	for _, c := range commands {
 		fmt.Fprintf(w, "  %-10s %s\n", c.name, c.summary)
 	}
-	fmt.Fprint(w, "\nRun 'postern COMMAND --help' for a command's flags.\n")
+	fmt.Fprint(w, firstSteps)
 }
 
+const firstSteps = `
+First steps, with a kubeconfig for your cluster:
+  # See which address each GameServer would be reached at
+  postern endpoints --address-type InternalIP
+
+  # Relay to them, by the 3-byte tokens in their annotation quilkin.dev/tokens
+  postern proxy --agones --address-type InternalIP --token-suffix 3
+
+  # Then watch http://localhost:8000 for servers, traffic and drops
+
+Run 'postern COMMAND --help' for a command's flags.
+`
+
 func (c command) printHelp(flags *flagSet) {
-	fmt.Printf("%s.\n\nUsage: %s\n", c.summary, strings.TrimSpace("postern "+c.name+" [flags] "+c.args))
+	usage := "postern " + c.name + " " + c.args
+	if flags.HasFlags() {
+		usage = "postern " + c.name + " [flags] " + c.args
+	}
+	fmt.Printf("%s.\n\nUsage: %s\n", c.summary, strings.TrimSpace(usage))
 	if c.examples != "" {
 		fmt.Printf("\nExamples:\n%s\n", strings.Trim(c.examples, "\n"))
 	}

@@ -78,7 +78,7 @@ func unknownCommand(name string) error {
 	if slices.Contains([]string{"manage", "relay", "generate-config-schema"}, name) {
 		return usagef("%q is a command of Quilkin's that Postern does not have: %s", name, movingPage)
 	}
-	return usagef("unknown command %q", name)
+	return usagef("unknown command %q%s", name, suggestCommand(name))
 }
 
 // commandFirst moves the flags that Quilkin takes before a command to after it.
@@ -104,7 +104,7 @@ func commandFirst(args []string) ([]string, error) {
 	case errors.Is(err, pflag.ErrHelp):
 		return []string{"proxy", "--help"}, nil // the command that takes them all
 	case err != nil:
-		return nil, usageError{explainDotted(err)}
+		return nil, usageError{f.explain(err)}
 	case f.NArg() == 0:
 		return nil, usagef("no command: to relay traffic, add proxy")
 	case f.Arg(0) == qcmpCommand.name:

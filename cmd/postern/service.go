@@ -34,8 +34,8 @@ type serviceFlags struct {
 func declareService(f *flagSet) *serviceFlags {
 	s := &serviceFlags{}
 	f.group("Admin and logs")
-	one(f, &s.adminAddress, "admin-address", "127.0.0.1:8000", hostPort, "`HOST:PORT` for the status page, health and metrics")
-	f.BoolVar(&s.noAdmin, "no-admin", false, "serve none of those")
+	one(f, &s.adminAddress, "admin-address", "127.0.0.1:8000", hostPort, "`HOST:PORT`: where to serve the status page, health and metrics")
+	f.BoolVar(&s.noAdmin, "no-admin", false, "open no admin port")
 	one(f, &s.adminToken, "admin-token-file", "", text, "let other hosts see all admin pages if they bring the token in this `FILE`")
 	one(f, &s.prefix, "metrics-prefix", "postern", metricsPrefix, "the `WORD` that metric names start with; quilkin suits its dashboard")
 	s.log.declare(f)

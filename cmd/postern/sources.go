@@ -27,17 +27,18 @@ type sourceFlags struct {
 
 func declareSources(f *flagSet) *sourceFlags {
 	s := &sourceFlags{}
-	f.group("Routes (sources combine)")
+	f.group("Where the servers come from (give one or more of these, --gameservers-file or --agent)")
 	many(f, &s.to, "to,t", staticAddress, "a static server at `HOST:PORT`; repeatable")
-	one(f, &s.toTokens, "to-tokens", "", parseNumberedTokens, "for load tests, `N:L` gives each --to server N numbered tokens, and sets --token-suffix L")
 	one(f, &s.config, "config,c", "", text, "read and watch filters and static servers in this `FILE` (default: quilkin.yaml, here or in /etc/quilkin, if any)")
 	f.BoolVar(&s.useAgones, "agones", false, "watch the GameServers of a Kubernetes cluster")
 	f.BoolVar(&s.useSDK, "agones-sdk", false, "as a sidecar, give the --to servers the state and tokens of this pod's GameServer")
-	one(f, &s.tokenSuffix, "token-suffix", "", between(1, value.MaxToken), "route by the last `N` bytes of each datagram (a TCP stream's first), and remove them")
+	f.group("How a packet picks its server (with none of these and no filter, only static servers get it)")
+	one(f, &s.tokenSuffix, "token-suffix", "", between(1, value.MaxToken), "route by the token in the last `N` bytes of each datagram (a TCP stream's first), and remove it")
 	one(f, &s.tokenPrefix, "token-prefix", "", between(1, value.MaxToken), "the same, for the first `N` bytes")
 	one(f, &s.ticketKeyFile, "ticket-key-file", "", text, "route by the signed ticket that ends each datagram (or starts a TCP stream), with the keys in this `FILE`")
-	s.feed = declareFeed(f)
+	one(f, &s.toTokens, "to-tokens", "", parseNumberedTokens, "for load tests, `N:L` gives each --to server N numbered tokens, and sets --token-suffix L")
 	s.agones = declareAgones(f)
+	s.feed = declareFeed(f)
 	return s
 }
 
