@@ -24,6 +24,7 @@ bench: build
 
 lint:
 	golangci-lint run
+	tsc
 
 # The object is committed, so that building Postern needs only Go. CI checks
 # that this rule, with Debian 12's clang and headers, gives the same bytes.

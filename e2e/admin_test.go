@@ -90,7 +90,7 @@ func TestStrangersNeedTheAdminToken(t *testing.T) {
 		}
 	}
 	expect(http.StatusOK, "", "/live", "/livez", "/ready", "/readyz", "/metrics")
-	expect(http.StatusUnauthorized, "", "/", "/config", "/metrics/../config", "/debug/pprof/heap")
+	expect(http.StatusUnauthorized, "", "/", "/status.json", "/servers.json", "/page/main.js", "/config", "/metrics/../config", "/debug/pprof/heap")
 	expect(http.StatusOK, first, "/config", "/debug/pprof/heap")
 
 	replaceFile(t, file, second)

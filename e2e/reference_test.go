@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -62,5 +63,36 @@ func TestReferenceOfMetrics(t *testing.T) {
 
 // everyKindOfProcess starts processes that between them show every metric.
 func everyKindOfProcess(t *testing.T) []*process {
-	return []*process{idleAssigner(t), startProxy(t, "--to", "127.0.0.1:1")}
+	counting := tempFile(t, "postern.yaml", `filters:
+  - {name: quilkin.filters.timestamp.v1alpha1.Timestamp, config: {metadataKey: sent}}
+  - {name: quilkin.filters.local_rate_limit.v1alpha1.LocalRateLimit, config: {max_packets: 1}}`)
+	return []*process{
+		idleAssigner(t),
+		launchProxy(t, "--config", counting, "--agent", freeAddr(t).String(), "--feed-key-file", feedKey(t),
+			"--qcmp-port", fmt.Sprint(freeAddr(t).Port()), "--web-port", fmt.Sprint(freeAddr(t).Port())),
+	}
+}
+
+func TestReferenceOfFlags(t *testing.T) {
+	page := "```text\n" + run(t, "--help").stdout + "```\n"
+	help := helpByCommand(t)
+	for _, name := range commandNames(t) {
+		page += fmt.Sprintf("\n## postern %s\n\n```text\n%s```\n", name, help[name])
+	}
+	expectSection(t, "flags.md", "help", page)
+}
+
+func commandNames(t *testing.T) (names []string) {
+	for _, line := range regexp.MustCompile(`(?m)^  (\w+)  +[A-Z]`).FindAllStringSubmatch(run(t, "--help").stdout, -1) {
+		names = append(names, line[1])
+	}
+	return names
+}
+
+func helpByCommand(t *testing.T) map[string]string {
+	help := map[string]string{}
+	for _, name := range commandNames(t) {
+		help[name] = run(t, name, "--help").stdout
+	}
+	return help
 }

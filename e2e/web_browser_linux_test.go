@@ -43,7 +43,7 @@ func startOther(t *testing.T, on host, program string, args ...string) *process 
 // browser can reach nothing else.
 func TestChromiumPlaysTheBrowserExample(t *testing.T) {
 	testenv.Root(t)
-	chromium, program := testenv.Program(t, "chromium"), filepath.Join(t.TempDir(), "browser")
+	program := filepath.Join(t.TempDir(), "browser")
 	if output, err := exec.Command("go", "build", "-o", program, "../examples/browser").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
@@ -59,10 +59,7 @@ func TestChromiumPlaysTheBrowserExample(t *testing.T) {
 
 	flag := func(name string) string { return args[slices.Index(args, name)+1] }
 	key := sha256.Sum256(testenv.Must(tls.LoadX509KeyPair(flag("--tls-cert"), flag("--tls-key"))).Leaf.RawSubjectPublicKeyInfo)
-	browser := startOther(t, ns, chromium, "--headless", "--disable-gpu", "--no-first-run", "--no-sandbox", // which root needs
-		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-proxy-server",
-		"--user-data-dir=profile", "--enable-logging=stderr", "--remote-debugging-port=0",
-		"--ignore-certificate-errors-spki-list="+base64.StdEncoding.EncodeToString(key[:]), page)
+	browser := startChromium(t, ns, "--ignore-certificate-errors-spki-list="+base64.StdEncoding.EncodeToString(key[:]), page)
 	for _, way := range []string{
 		"WebSocket to a WebSocket server", "WebSocket to a UDP server",
 		"WebTransport datagrams to a UDP server", "WebTransport stream to a TCP server",

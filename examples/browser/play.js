@@ -1,6 +1,6 @@
 // @ts-check
 
-/** @typedef {{send(move: Uint8Array): unknown, next(): Promise<Uint8Array>, close(): void}} Line */
+/** @typedef {{send(move: Uint8Array<ArrayBuffer>): unknown, next(): Promise<Uint8Array<ArrayBuffer>>, close(): void}} Line */
 
 /**
  * What a matchmaker would give the page. Tokens are in base64url.

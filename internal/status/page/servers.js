@@ -25,7 +25,7 @@ export function followControls(refresh) {
       if (value) asked.set(name, String(value));
       else asked.delete(name);
     }
-    history.replaceState(null, "", new URL(`?${asked}`, location.href));
+    history.replaceState(null, "", `?${asked}`);
     refresh();
   };
   search.value = asked.get("q") ?? "";
