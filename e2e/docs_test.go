@@ -68,13 +68,13 @@ func TestDocsShowOnlyFlagsThatExist(t *testing.T) {
 	})
 
 	// A flag that stands alone is Postern's, except on the pages about other programs.
-	pages := manual(t, ".md")
+	pages, foreign := manual(t, ".md"), []string{"--set", "--platform"} // Helm's and Docker's
 	for _, page := range []string{"from-quilkin", "load-testing", "performance"} {
 		delete(pages, "docs/"+page+".md")
 	}
 	eachMatch(t, pages, "`(--[a-z][\\w-]*\\w)[` =]", func(file string, shown []string) {
-		if !declares(pages["docs/flags.md"], shown[1]) {
-			t.Errorf("%s: no command has the flag %s (if it is another program's, put that program's name before it)", file, shown[1])
+		if !declares(pages["docs/flags.md"], shown[1]) && !slices.Contains(foreign, shown[1]) {
+			t.Errorf("%s: no command has the flag %s (if it is another program's, list it as foreign)", file, shown[1])
 		}
 	})
 }
