@@ -1,0 +1,29 @@
+package e2e
+
+import (
+	"net/http"
+	"net/netip"
+	"testing"
+
+	"github.com/postern-proxy/postern/internal/gametest"
+	"github.com/postern-proxy/postern/internal/netns"
+	"github.com/postern-proxy/postern/internal/testenv"
+)
+
+func TestStartsWhereIPv6IsOff(t *testing.T) {
+	t.Parallel()
+	testenv.Root(t)
+	ns := testenv.Must(netns.New())
+	t.Cleanup(ns.Close)
+	testenv.Must(0, ns.Sysctl("ipv6/conf/all/disable_ipv6", "1"))
+	door := netip.MustParseAddrPort("127.0.0.1:7777")
+	var server *gametest.Server
+	ns.Visit(func() { server = gametest.Echo(t, "127.0.0.1", "a") })
+	launchOn(t, ns, nil, "proxy", "--to", "[::1]:9", "--to", server.Addr.String()).awaitStatus("/ready", http.StatusOK)
+	ns.Visit(func() {
+		player := gametest.NewPlayer(t, door)
+		player.Send("b")
+		player.Expect("ab")
+		gametest.Dial(t, door, "b").Expect("ab")
+	})
+}
