@@ -170,7 +170,7 @@ func header(text string) (netip.AddrPort, string) {
 }
 
 func TestServersLearnTheRealAddress(t *testing.T) {
-	for _, mode := range []ProxyProtocol{FirstDatagram, EveryDatagram} {
+	for _, mode := range []HeaderMode{FirstDatagram, EveryDatagram} {
 		t.Run(string(mode), func(t *testing.T) {
 			onEveryPath(t, func(r *rig) {
 				r.start(Options{Filters: byToken(), SendProxyProtocol: mode})

@@ -36,17 +36,17 @@ type PortRange struct{ Low, High uint16 }
 
 func (r PortRange) has(port uint16) bool { return port != 0 && r.Low <= port && port <= r.High }
 
-// ProxyProtocol says which datagrams get a PROXY protocol header, version 2,
+// HeaderMode says which datagrams get a PROXY protocol header, version 2,
 // that tells the server who the player is. The zero value is none.
-type ProxyProtocol string
+type HeaderMode string
 
 // A TCP stream gets one header with either.
 const (
-	FirstDatagram ProxyProtocol = "first"
-	EveryDatagram ProxyProtocol = "every"
+	FirstDatagram HeaderMode = "first"
+	EveryDatagram HeaderMode = "every"
 )
 
-var announcements = map[ProxyProtocol]session.Announce{FirstDatagram: session.First, EveryDatagram: session.Every}
+var announcements = map[HeaderMode]session.Announce{FirstDatagram: session.First, EveryDatagram: session.Every}
 
 // Options configure a Proxy. Only Routes is required.
 type Options struct {
@@ -77,7 +77,7 @@ type Options struct {
 
 	// TrustedProxies are the load balancers that may say who a player really is.
 	TrustedProxies    []netip.Prefix
-	SendProxyProtocol ProxyProtocol
+	SendProxyProtocol HeaderMode
 
 	// IdleTimeout ends a UDP session, or a half-closed TCP one, in which neither
 	// side has sent: by default after 60 s.

@@ -46,7 +46,7 @@ func TestHostnames(t *testing.T) {
 	} {
 		got := ""
 		if e := table.ByHostname(host, "play.example"); e != nil {
-			got = e.ID.String()
+			got = e.String()
 		}
 		if got != want {
 			t.Errorf("%s: got %q, want %q", host, got, want)

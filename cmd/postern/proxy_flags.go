@@ -70,7 +70,7 @@ func (p *proxyFlags) build(s *service) (o proxy.Options, err error) {
 	o = p.options
 	o.Routes, o.Handover, o.Log = s.routes, s.handover, s.log
 	o.NoUDP, o.NoTCP, o.Datapath = p.protocol == "tcp", p.protocol == "udp", proxy.Datapath(p.datapath)
-	o.SendProxyProtocol, o.AllowedUpstreams = proxy.ProxyProtocol(p.announce), p.sources.agones.allowed
+	o.SendProxyProtocol, o.AllowedUpstreams = proxy.HeaderMode(p.announce), p.sources.agones.allowed
 	o.Web, err = p.web.build(s.log)
 	return o, err
 }

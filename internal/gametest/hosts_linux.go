@@ -8,10 +8,13 @@ import (
 
 // The addresses of Hosts.
 const (
-	PlayerIPv4, PlayerIPv6 = "10.1.0.2", "fd01::2"
-	ProxyIPv4, ProxyIPv6   = "10.1.0.1", "fd01::1"
-	OtherProxyIPv4         = "10.1.0.3"
-	ServerIPv4, ServerIPv6 = "10.2.0.2", "fd02::2"
+	PlayerIPv4     = "10.1.0.2"
+	PlayerIPv6     = "fd01::2"
+	ProxyIPv4      = "10.1.0.1"
+	ProxyIPv6      = "fd01::1"
+	OtherProxyIPv4 = "10.1.0.3"
+	ServerIPv4     = "10.2.0.2"
+	ServerIPv6     = "fd02::2"
 )
 
 // Hosts are three network namespaces in a row. The proxy's does not forward,
