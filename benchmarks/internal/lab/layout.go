@@ -16,10 +16,11 @@ const (
 	ServerPort = 7000
 	TokenSize  = 4
 
-	playerRange = "10.64.0.0/10"
-	serverRange = "10.128.0.0/10"
-	firstPlayer = 10<<24 | 64<<16 | 1
-	firstServer = 10<<24 | 128<<16 | 1
+	playerRange   = "10.64.0.0/10"
+	serverRange   = "10.128.0.0/10"
+	firstPlayer   = 10<<24 | 64<<16 | 1
+	firstStranger = 10<<24 | 96<<16 | 1
+	firstServer   = 10<<24 | 128<<16 | 1
 )
 
 // Door is where players reach a proxy.
@@ -55,6 +56,14 @@ func Server(server int) netip.AddrPort {
 // Player returns the address of a session's player.
 func Player(session int) netip.Addr {
 	return netip.AddrFrom4(bigEndian(firstPlayer + uint32(session)))
+}
+
+// Strangers is how many addresses a flood can come from.
+const Strangers = 1_000_000
+
+// Stranger returns the source of a flood's nth datagram. It is no player's.
+func Stranger(n int) netip.Addr {
+	return netip.AddrFrom4(bigEndian(firstStranger + uint32(n%Strangers)))
 }
 
 // Token returns a session's token. An odd factor scatters them with no repeat.

@@ -29,6 +29,9 @@ type Peer struct {
 	stripsToken bool
 	doorless    bool // players address the servers themselves
 	start       func(*Instance) error
+
+	datapath string // empty for other products
+	way      wayIn
 }
 
 // Setup is the job that a peer is given.
@@ -94,6 +97,8 @@ func (i *Instance) Path() traffic.Path {
 	door := func(int) netip.AddrPort { return lab.Door }
 	if i.doorless {
 		door = i.Layout.ServerOf
+	} else if i.way == byPort {
+		door = i.dedicatedDoor
 	}
 	return traffic.Path{Network: i.Network, Layout: i.Layout, Door: door, StripsToken: i.stripsToken}
 }

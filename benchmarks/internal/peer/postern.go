@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,37 +20,62 @@ import (
 )
 
 // Postern is the default, batched path.
-var Postern = &Peer{Name: "postern", stripsToken: true, start: func(i *Instance) error {
-	return i.runPostern("batch")
-}}
+var Postern = postern("postern", "batch", byToken)
 
 // PosternKernel is the eBPF path.
-var PosternKernel = &Peer{Name: "postern-kernel", stripsToken: true, start: func(i *Instance) error {
-	err := i.runPostern("kernel")
-	if refusal := i.Process.Err(); refusal != nil {
-		reason, _, _ := strings.Cut(refusal.Error(), "\n")
-		return leftOut("%s", reason)
-	}
-	return err
-}}
+var PosternKernel = postern("postern-kernel", "kernel", byToken)
+
+// The peers of single scenarios. Each is selected with the one of its datapath.
+var (
+	PosternPortable  = postern("postern-portable", "portable", byToken)
+	PosternDedicated = postern("postern-dedicated", "batch", byPort)
+)
 
 const (
 	adminAddress    = "127.0.0.1:8000"
 	gameServersFile = "gameservers.json"
 )
 
-func (i *Instance) runPostern(datapath string) error {
+func postern(name, datapath string, way wayIn) *Peer {
+	return &Peer{Name: name, datapath: datapath, way: way, stripsToken: way == byToken, start: func(i *Instance) error {
+		err := i.runPostern()
+		if refusal := i.Process.Err(); refusal != nil && datapath == "kernel" {
+			reason, _, _ := strings.Cut(refusal.Error(), "\n")
+			return leftOut("%s", reason)
+		}
+		return err
+	}}
+}
+
+// IsPostern reports whether the peer is any form of Postern.
+func (p *Peer) IsPostern() bool { return p.datapath != "" }
+
+// Selector returns the peer in All whose selection includes this one.
+func (p *Peer) Selector() *Peer {
+	switch p.datapath {
+	case "":
+		return p
+	case "kernel":
+		return PosternKernel
+	}
+	return Postern
+}
+
+func (i *Instance) runPostern() error {
 	if _, err := exec.LookPath(i.PosternPath); err != nil {
 		return fmt.Errorf("%w (run make build)", err)
+	}
+	wayFlags, err := i.prepareWayIn()
+	if err != nil {
+		return err
 	}
 	if err := i.write(gameServersFile, i.gameServers()); err != nil {
 		return err
 	}
-	err := i.run(append([]string{
-		i.PosternPath, "proxy", "--datapath", datapath, "--workers", "1",
-		"--bind", lab.Door.Addr().String(), "--port", strconv.Itoa(lab.ProxyPort), "--token-suffix", strconv.Itoa(lab.TokenSize),
+	err = i.run(slices.Concat([]string{
+		i.PosternPath, "proxy", "--datapath", i.datapath, "--workers", "1", "--port", strconv.Itoa(lab.ProxyPort),
 		"--gameservers-file", i.file(gameServersFile), "--admin-address", adminAddress, "--idle-timeout", "1h",
-	}, i.PosternFlags...)...)
+	}, wayFlags, i.PosternFlags)...)
 	if err != nil {
 		return err
 	}
@@ -60,18 +86,24 @@ func (i *Instance) runPostern(datapath string) error {
 func (i *Instance) gameServers(others ...string) string {
 	items := make([]string, i.Layout.Servers())
 	for server := range items {
-		items[server] = gameServer(server, i.Layout.Tokens(server)...)
+		items[server] = i.gameServer(server, i.Layout.Tokens(server)...)
 	}
 	return `{"apiVersion":"v1","kind":"List","items":[` + strings.Join(append(items, others...), ",\n") + "]}"
 }
 
-func gameServer(server int, tokens ...[]byte) string {
+func serverName(server int) string { return fmt.Sprintf("arena-x7k2p-%05d", server) }
+
+func (i *Instance) gameServer(server int, tokens ...[]byte) string {
+	annotation := fmt.Sprintf(`"quilkin.dev/tokens":%q`, joinTokens(tokens))
+	if i.way == byPort {
+		annotation = fmt.Sprintf(`"postern.dev/port":"%d"`, dedicatedPort(server))
+	}
 	return fmt.Sprintf(`{"apiVersion":"agones.dev/v1","kind":"GameServer",`+
-		`"metadata":{"name":"arena-x7k2p-%05[1]d","namespace":"default","uid":"7b1e4c52-90aa-4d36-8f21-%012[1]d",`+
-		`"annotations":{"quilkin.dev/tokens":%[2]q}},`+
+		`"metadata":{"name":%[5]q,"namespace":"default","uid":"7b1e4c52-90aa-4d36-8f21-%012[1]d",`+
+		`"annotations":{%[2]s}},`+
 		`"spec":{"ports":[{"name":"game","portPolicy":"Dynamic","protocol":"TCPUDP","containerPort":7654,"hostPort":%[4]d}]},`+
 		`"status":{"state":"Allocated","address":"%[3]s","ports":[{"name":"game","port":%[4]d}]}}`,
-		server, joinTokens(tokens), lab.Server(server).Addr(), lab.ServerPort)
+		server, annotation, lab.Server(server).Addr(), lab.ServerPort, serverName(server))
 }
 
 func joinTokens(tokens [][]byte) string {
@@ -88,7 +120,7 @@ func (i *Instance) Churn(generation, servers int, decoy bool) error {
 	spare := make([]string, servers)
 	for n := range spare {
 		token := lab.Token(i.Layout.Sessions + generation*servers + n)
-		spare[n] = gameServer(i.Layout.Servers()+n, token[:])
+		spare[n] = i.gameServer(i.Layout.Servers()+n, token[:])
 	}
 	if decoy {
 		// Outside the watched folder, where it would still wake the proxy.
@@ -98,15 +130,17 @@ func (i *Instance) Churn(generation, servers int, decoy bool) error {
 	return i.write(gameServersFile, i.gameServers(spare...))
 }
 
-// Metric adds up the series of one name on the peer's /metrics page.
-func (i *Instance) Metric(name string) (float64, error) {
+// Metric adds up the series on the peer's /metrics page that have the name, and
+// all of the labels, each given as in `event="read"`.
+func (i *Instance) Metric(name string, labels ...string) (float64, error) {
 	page, err := i.admin("/metrics")
 	if err != nil {
 		return 0, err
 	}
 	sum, err := 0.0, fmt.Errorf("%s has no metric %s", i.Name, name)
 	for line := range strings.SplitSeq(page, "\n") {
-		if strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{") {
+		lacks := func(label string) bool { return !strings.Contains(line, label) }
+		if (strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{")) && !slices.ContainsFunc(labels, lacks) {
 			var value float64
 			if value, err = strconv.ParseFloat(line[strings.LastIndex(line, " ")+1:], 64); err != nil {
 				break

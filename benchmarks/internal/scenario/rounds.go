@@ -19,9 +19,10 @@ const turn = 40 * time.Millisecond
 // A lane is a running peer with its load, whose sessions are open.
 type lane struct {
 	*peer.Instance
-	udp *traffic.UDP
-	tcp *traffic.TCP
-	wss *traffic.WSS
+	udp   *traffic.UDP
+	tcp   *traffic.TCP
+	wss   *traffic.WSS
+	flood *traffic.Flood
 }
 
 type lanes []*lane
@@ -62,6 +63,9 @@ func (l *lane) closeLoad() {
 	if l.wss != nil {
 		l.wss.Close()
 	}
+	if l.flood != nil {
+		l.flood.Close()
+	}
 }
 
 // together starts the peers side by side, and peer.Direct as the last lane.
@@ -79,7 +83,7 @@ func (r *run) together(peers []*peer.Peer, kind load, layout lab.Layout, measure
 		defer l.Close()
 		defer l.closeLoad()
 		if err := blame(instance, kind.open(r, l)); err != nil {
-			if p.Name == peer.Postern.Name || p == peer.PosternKernel || p == peer.Direct {
+			if p.IsPostern() || p == peer.Direct {
 				return err
 			}
 			r.Note("**Failed the traffic check, and has no figure:** %v.", err)
@@ -139,6 +143,17 @@ type samples map[*peer.Peer]report.Sample
 
 func (s samples) add(p *peer.Peer, figure float64) { s[p] = append(s[p], figure) }
 
+// measure adds the core's nanoseconds for each unit of one turn's work.
+func (s samples) measure(l *lane, work func(*lane) (units float64, err error)) (lab.Usage, error) {
+	var units float64
+	used, err := l.Core.Measure(l.Process, func() (err error) {
+		units, err = work(l)
+		return err
+	})
+	s.add(l.Peer, float64(used.Core)/units)
+	return used, err
+}
+
 // net is what a peer adds to the figure with no proxy.
 func (s samples) net(p *peer.Peer) report.Sample { return s[p].Minus(s[peer.Direct]) }
 
@@ -150,12 +165,7 @@ func (s samples) ratio(a, b *peer.Peer) report.Sample { return s.net(a).Over(s.n
 func (r *run) saturate(all lanes, work func(*lane) (units float64, err error)) (samples, error) {
 	cost, busy := samples{}, samples{}
 	err := all.alternate(r.rounds(turn), func(l *lane) error {
-		var units float64
-		used, err := l.Core.Measure(l.Process, func() (err error) {
-			units, err = work(l)
-			return err
-		})
-		cost.add(l.Peer, float64(used.Core)/units)
+		used, err := cost.measure(l, work)
 		busy.add(l.Peer, float64(used.Core)/float64(used.Wall))
 		return err
 	})

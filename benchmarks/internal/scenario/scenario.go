@@ -28,6 +28,9 @@ var All = []Scenario{
 	{"overload", "what is delivered when too much is offered", overload},
 	{"churn", "delay while routes change 1,000 times a second", churn},
 	{"udp-idle", "memory per idle session at 100,000", udpIdle},
+	{"dedicated-ports", "CPU per datagram with 5,000 ports against one", dedicatedPorts},
+	{"flood", "what junk costs, and the rate at which players begin to lose", flood},
+	{"flood-memory", "memory that a million source addresses add", floodMemory},
 	{"tcp-bulk", "bytes per CPU-second", tcpBulk},
 	{"tcp-messages", "CPU per 64-byte message", tcpMessages},
 	{"tcp-idle", "memory and descriptors per idle connection", tcpIdle},
@@ -88,7 +91,7 @@ func (r *run) sessionCounts(usual ...int) []int {
 
 // start starts a peer. It returns nil for one that is not selected or cannot run.
 func (r *run) start(p *peer.Peer, protocol string, layout lab.Layout) (*peer.Instance, error) {
-	if p != peer.Direct && !slices.ContainsFunc(r.Peers, func(chosen *peer.Peer) bool { return chosen.Name == p.Name }) {
+	if p != peer.Direct && !slices.Contains(r.Peers, p.Selector()) {
 		return nil, nil
 	}
 	setup := r.Setup

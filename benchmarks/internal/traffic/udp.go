@@ -127,6 +127,9 @@ func (u *UDP) echo() (int, error) {
 		slot := &u.servers.slots[i]
 		session, _, err := u.parse(u.servers.received(i), size)
 		if err != nil {
+			if !u.path.StripsToken && isJunk(u.servers.received(i)) {
+				continue // no door could have told it from a player, so it gets its answer
+			}
 			return 0, fmt.Errorf("a server got %w", err)
 		}
 		if want := u.path.Layout.ServerOf(session).Addr(); slot.recipient() != want {

@@ -57,6 +57,14 @@ func (u *UDP) Saturate(window int, duration time.Duration) error {
 	return err
 }
 
+// Volley makes n round trips at once.
+func (u *UDP) Volley(n int) error {
+	if err := u.play(n); err != nil {
+		return err
+	}
+	return u.Drain()
+}
+
 // closedLoop sends as many datagrams as next says, until that is negative or
 // the peer falls silent.
 func (u *UDP) closedLoop(next func() int) error {

@@ -1,0 +1,38 @@
+//go:build linux
+
+package scenario
+
+import (
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+	"github.com/postern-proxy/postern/benchmarks/internal/peer"
+	"github.com/postern-proxy/postern/benchmarks/internal/report"
+)
+
+func dedicatedPorts(r *run) error {
+	const ports = 5000
+	peers := []*peer.Peer{peer.Postern, peer.PosternDedicated}
+	for _, count := range r.sessionCounts(ports, 16*ports) {
+		layout := lab.Layout{Sessions: count, PerServer: (count + ports - 1) / ports}
+		at := report.Count(count) + " sessions on " + report.Count(layout.Servers()) + " servers"
+		err := r.together(peers, plainUDP, layout, func(all lanes) error {
+			cost, err := r.saturate(all, r.saturateUDP)
+			if err != nil {
+				return err
+			}
+			table := r.Table(at, perDatagram, "Goroutines")
+			for _, l := range all[:len(all)-1] {
+				goroutines, err := l.Metric("go_goroutines")
+				if err != nil {
+					return blame(l.Instance, err)
+				}
+				table.Row(l.Name, cost.net(l.Peer), report.Count(int(goroutines)))
+			}
+			r.AtMost("dedicated ÷ shared, "+at, 1.3, cost.ratio(peer.PosternDedicated, peer.Postern))
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+//go:build linux
+
+package traffic
+
+import (
+	"bytes"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern-proxy/postern/benchmarks/internal/lab"
+)
+
+// junkMark stands where a payload has its session.
+var junkMark = []byte("junk")
+
+func isJunk(data []byte) bool { return bytes.HasPrefix(data, junkMark) }
+
+// A Flood is junk from strangers, at the doors that players use.
+type Flood struct {
+	// Sent counts the junk, and Repeat is how much in a row has one source.
+	Sent, Repeat int
+
+	players   *UDP
+	strangers *socket
+	deaf      *socket // takes the junk in a network with no proxy
+}
+
+// NewFlood prepares junk that ends in a credential.
+func NewFlood(players *UDP, credential []byte) (*Flood, error) {
+	const strangerPort = 40001
+	network := players.path.Network
+	strangers, err := openSocket(network.Players, strangerPort, false)
+	if err != nil {
+		return nil, err
+	}
+	f := &Flood{Repeat: 1, players: players, strangers: strangers}
+	for i := range strangers.slots {
+		data := strangers.slots[i].data[:payloadSize+lab.TokenSize]
+		copy(data, junkMark)
+		copy(data[len(data)-len(credential):], credential)
+	}
+	if network.Middle == nil {
+		if f.deaf, err = openSocket(network.Servers, lab.ProxyPort, false); err == nil {
+			err = unix.SetsockoptInt(f.deaf.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 0)
+		}
+		if err != nil {
+			f.Close()
+			return nil, err
+		}
+	}
+	return f, nil
+}
+
+// Close closes the sockets.
+func (f *Flood) Close() {
+	unix.Close(f.strangers.fd)
+	if f.deaf != nil {
+		unix.Close(f.deaf.fd)
+	}
+}
+
+func (f *Flood) door(stranger int) netip.AddrPort {
+	if f.deaf != nil {
+		return lab.Door
+	}
+	return f.players.path.Door(stranger % f.players.path.Layout.Sessions)
+}
+
+func (f *Flood) send(n int) error {
+	for ; n > 0; n -= batchSize {
+		count := min(n, batchSize)
+		for i := range count {
+			stranger := (f.Sent + i) / f.Repeat
+			f.strangers.slots[i].address(lab.Stranger(stranger), f.door(stranger))
+		}
+		if err := f.strangers.send(count, payloadSize+lab.TokenSize); err != nil {
+			return err
+		}
+		f.Sent += count
+	}
+	return nil
+}
+
+// Burst sends junk and lets the peer have the core. Under SCHED_BATCH the caller
+// gets it back when the peer pauses, so junk does not pile up.
+func (f *Flood) Burst(n int) error {
+	if err := f.send(n); err != nil {
+		return err
+	}
+	await(nil, 20*time.Microsecond)
+	_, err := f.players.serve(0)
+	return err
+}
+
+// Pace sends junk and players' datagrams at steady rates, or as near as the core
+// allows. It leaves datagrams in flight: see UDP.Drain.
+func (f *Flood) Pace(junkPerSecond, playersPerSecond float64, duration time.Duration) error {
+	const tick, mostAtOnce = 500 * time.Microsecond, 8 * batchSize
+	start, before, played := time.Now(), f.Sent, 0
+	for now := time.Duration(0); now < duration; now = time.Since(start) {
+		junk, plays := int(junkPerSecond*now.Seconds())-(f.Sent-before), int(playersPerSecond*now.Seconds())-played
+		played += plays
+		if err := f.send(min(junk, mostAtOnce)); err != nil {
+			return err
+		}
+		if err := f.players.play(plays); err != nil {
+			return err
+		}
+		if junk <= mostAtOnce {
+			await(nil, now+tick-time.Since(start))
+		}
+		if _, err := f.players.serve(0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
