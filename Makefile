@@ -1,4 +1,4 @@
-.PHONY: build dist test demo bench lint bpf
+.PHONY: build dist test demo bench soak lint bpf
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -21,6 +21,11 @@ demo: build
 # Needs root on Linux. make bench BENCH=--help lists the options.
 bench: build
 	go run ./benchmarks/cmd/bench $(BENCH)
+
+# Ten minutes; needs root on Linux, and KUBEBUILDER_ASSETS. Options go in SOAK:
+# make soak SOAK='-soak.datapath=portable -soak.rate=30 -soak.flood=50000'
+soak:
+	CI=true go test ./e2e -run '^TestSoak$$' -count=1 -v -timeout 30m -soak $(SOAK)
 
 lint:
 	golangci-lint run
