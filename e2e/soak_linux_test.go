@@ -21,6 +21,7 @@ var (
 type soakPlan struct {
 	length                  time.Duration // at least: every fault is waited for
 	visit                   time.Duration // how long a connection, or a match that churns, roughly lasts
+	idleTimeout             time.Duration
 	players, rate, junkRate int
 	handovers               int
 	datapaths               []string
@@ -29,9 +30,9 @@ type soakPlan struct {
 func (p soakPlan) servers() int { return p.players / soakSeats }
 
 func chosenSoakPlan() soakPlan {
-	plan := soakPlan{length: 15 * time.Second, visit: 3 * time.Second, players: 64, junkRate: 500, handovers: 2}
+	plan := soakPlan{length: 15 * time.Second, visit: 3 * time.Second, idleTimeout: 10 * time.Second, players: 64, junkRate: 500, handovers: 2}
 	if *soakInFull {
-		plan = soakPlan{length: 10 * time.Minute, visit: 40 * time.Second, players: 2000, junkRate: 10_000, handovers: 10}
+		plan = soakPlan{length: 10 * time.Minute, visit: 40 * time.Second, idleTimeout: time.Minute, players: 2000, junkRate: 10_000, handovers: 10}
 	}
 	plan.rate, plan.junkRate, plan.datapaths = *soakRate, cmp.Or(*soakJunkRate, plan.junkRate), strings.Split(*soakDatapaths, ",")
 	return plan

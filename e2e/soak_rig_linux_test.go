@@ -59,7 +59,8 @@ func newSoak(t *testing.T, plan soakPlan) *soak {
 	s.proxyArgs = []string{
 		"proxy", "--agent", soakFeed, "--feed-key-file", key, "--config", s.configFile, "--handover", filepath.Join(dir, "socket"),
 		"--port", soakPort, "--web-port", soakWebPort, "--tls-cert", cert.Cert, "--tls-key", cert.Key, "--admin-address", soakAdmin,
-		"--idle-timeout", "10s", "--opening-timeout", testenv.Patience.String(), "--dial-timeout", testenv.Patience.String(),
+		// On a busy machine it is the players who are slow.
+		"--idle-timeout", s.idleTimeout.String(), "--opening-timeout", "1m", "--dial-timeout", "1m",
 	}
 	s.agent = launchOn(t, s.hosts.Proxy, nil, s.agentArgs...)
 	s.startProxy(s.datapaths[0])
@@ -100,6 +101,7 @@ func (s *soak) relayAPIServer() {
 }
 
 func (s *soak) note(format string, args ...any) {
+	s.t.Helper()
 	s.t.Logf("%5.1fs %s", time.Since(s.began).Seconds(), fmt.Sprintf(format, args...))
 }
 
