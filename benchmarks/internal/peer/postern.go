@@ -25,7 +25,7 @@ var Postern = postern("postern", "batch", byToken)
 // PosternKernel is the eBPF path.
 var PosternKernel = postern("postern-kernel", "kernel", byToken)
 
-// The peers of single scenarios. Each is selected with the one of its datapath.
+// The peers of single scenarios.
 var (
 	PosternPortable  = postern("postern-portable", "portable", byToken)
 	PosternDedicated = postern("postern-dedicated", "batch", byPort)
@@ -50,15 +50,12 @@ func postern(name, datapath string, way wayIn) *Peer {
 // IsPostern reports whether the peer is any form of Postern.
 func (p *Peer) IsPostern() bool { return p.datapath != "" }
 
-// Selector returns the peer in All whose selection includes this one.
-func (p *Peer) Selector() *Peer {
-	switch p.datapath {
-	case "":
-		return p
-	case "kernel":
-		return PosternKernel
+// SelectedWith reports whether a user who chooses a peer of All means this one too.
+func (p *Peer) SelectedWith(chosen *Peer) bool {
+	if p.IsPostern() {
+		return chosen.IsPostern() && (p.datapath == "kernel") == (chosen == PosternKernel)
 	}
-	return Postern
+	return chosen.Name == p.Name
 }
 
 func (i *Instance) runPostern() error {

@@ -17,7 +17,7 @@ import (
 )
 
 // PosternWeb is Postern with its web door on the usual port.
-var PosternWeb = &Peer{Name: Postern.Name, start: func(i *Instance) error {
+var PosternWeb = &Peer{Name: Postern.Name, datapath: Postern.datapath, start: func(i *Instance) error {
 	if err := i.writeCertificate(); err != nil {
 		return err
 	}

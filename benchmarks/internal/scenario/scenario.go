@@ -91,7 +91,7 @@ func (r *run) sessionCounts(usual ...int) []int {
 
 // start starts a peer. It returns nil for one that is not selected or cannot run.
 func (r *run) start(p *peer.Peer, protocol string, layout lab.Layout) (*peer.Instance, error) {
-	if p != peer.Direct && !slices.Contains(r.Peers, p.Selector()) {
+	if p != peer.Direct && !slices.ContainsFunc(r.Peers, p.SelectedWith) {
 		return nil, nil
 	}
 	setup := r.Setup
