@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -86,8 +87,10 @@ func (a *agent) keep(ctx context.Context, l *link) {
 	if ctx.Err() != nil {
 		return
 	}
-	a.client.refusals.count(refusalIn(err))
-	a.report(l.addr.String(), err)
+	if !errors.Is(err, errSurplus) {
+		a.client.refusals.count(refusalIn(err))
+		a.report(l.addr.String(), err)
+	}
 	delay := retry - time.Since(began)
 	if l.served && refusalIn(err).reason == done {
 		delay = 0 // the agent was well, and may be back already

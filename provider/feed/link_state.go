@@ -10,6 +10,8 @@ import (
 // anew, which gives a load balancer another choice.
 const spareTime = 3 * time.Second
 
+var errSurplus = errors.New("the proxy has another connection to this agent")
+
 func (l *link) join(greeting hello) error {
 	if CheckCluster(greeting.cluster) != nil || greeting.instance == "" {
 		return malformed.errorf("malformed hello: it lacks an instance, or its cluster %.80q is no DNS label", greeting.cluster)
@@ -55,9 +57,12 @@ func (l *link) hear(f frame, roundTrip time.Duration) (elected bool, err error) 
 	if h.fresh() || l.writes() {
 		l.lastGood = now
 	}
+	surplus := l.surplus()
 	l.mu.Unlock()
 
 	switch {
+	case surplus:
+		return false, errSurplus
 	case now.Sub(l.lastGood) > spareTime:
 		return false, l.fault()
 	case l.served && !h.fresh() && now.Sub(l.complained) > spareTime:
@@ -88,6 +93,13 @@ func (l *link) wrote(snapshot bool, servers int) {
 }
 
 func (l *link) writes() bool { return l.cluster != nil && l.cluster.writer == l }
+
+// surplus reports whether l was dialled in search of a better replica than the
+// writer, has found the same one, and that one is well again.
+func (l *link) surplus() bool {
+	w := l.cluster.writer
+	return w != nil && w != l && w.agent == l.agent && w.addr == l.addr && w.instance == l.instance && w.health.fresh()
+}
 
 // fault returns what keeps the agent's own routes from being current, or nil.
 func (l *link) fault() error {
