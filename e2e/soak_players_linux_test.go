@@ -4,15 +4,19 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	mathrand "math/rand/v2"
 	"net"
 	"net/http"
+	"net/netip"
+	"os"
 	"sync"
 	"time"
 
 	"github.com/coder/websocket"
+	"golang.org/x/sys/unix"
 
 	"github.com/postern-proxy/postern/internal/gametest"
 	"github.com/postern-proxy/postern/internal/testenv"
@@ -134,9 +138,24 @@ func (s *soak) connect(ctx context.Context, way soakWay, token string) (net.Conn
 	return websocket.NetConn(context.Background(), ws, websocket.MessageBinary), nil
 }
 
+// dial does not wait for TCP's handshake, which would hold a thread for each
+// player. A refusal shows at the first write.
 func (s *soak) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
-	s.hosts.Players.Visit(func() { conn, err = new(net.Dialer).DialContext(ctx, network, address) })
-	return conn, err
+	if network == "udp" {
+		s.hosts.Players.Visit(func() { conn, err = new(net.Dialer).DialContext(ctx, network, address) })
+		return conn, err
+	}
+	var fd int
+	s.hosts.Players.Visit(func() { fd, err = unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0) })
+	if err != nil {
+		return nil, err
+	}
+	file, to := os.NewFile(uintptr(fd), address), netip.MustParseAddrPort(address)
+	defer file.Close()
+	if err := unix.Connect(fd, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}); err != nil && !errors.Is(err, unix.EINPROGRESS) {
+		return nil, err
+	}
+	return net.FileConn(file)
 }
 
 // flood sends junk of any size, and opens streams with it. None may be answered.

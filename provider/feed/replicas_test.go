@@ -3,6 +3,7 @@ package feed
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"sync/atomic"
 	"testing"
@@ -119,4 +120,23 @@ func TestClustersMergeAndGoStaleApart(t *testing.T) {
 	p.awaitTable(eu)
 	newAgent(t, ServerOptions{Cluster: "us", Address: us.Addr().String()}, server("us", "gs")).start(t)
 	testenv.Eventually(t, "the cluster's return", func() bool { return p.routes.Stats().Servers == 2 })
+}
+
+func TestTheSearchForABetterReplicaLeavesNoConnection(t *testing.T) {
+	t.Parallel()
+	a := startAgent(t, "eu", server("eu", "a"))
+	p := startProxy(t, ClientOptions{}, a)
+	p.awaitTable(a)
+	awaitLinks := func(want int) {
+		testenv.Eventually(t, fmt.Sprint(want, " connections"), func() bool {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			return len(p.clusters["eu"].links) == want
+		})
+	}
+	a.set(cutOff)
+	awaitLinks(2)
+	a.set(healthy)
+	testenv.Eventually(t, "health", func() bool { return p.Status()[1].Err == nil })
+	awaitLinks(1)
 }
