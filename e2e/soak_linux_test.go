@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/postern-proxy/postern/internal/pause"
 )
 
 var (
@@ -75,7 +77,7 @@ func (s *soak) startLoad() (stop func()) {
 	running.Go(func() {
 		for revision := 1; ctx.Err() == nil; revision++ {
 			replaceFile(s.t, s.configFile, soakConfig(revision))
-			soakPause(ctx, s.visit/2)
+			pause.For(ctx, s.visit/2)
 		}
 	})
 	stop = sync.OnceFunc(func() {

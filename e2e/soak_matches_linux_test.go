@@ -17,6 +17,7 @@ import (
 
 	"github.com/postern-proxy/postern/internal/gametest"
 	"github.com/postern-proxy/postern/internal/kubetest"
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/internal/testenv"
 )
 
@@ -126,14 +127,14 @@ func (g *soakServer) host(ctx context.Context, churns bool) {
 		}
 		s.matches.Add(1)
 		if churns {
-			soakPause(ctx, s.visit/2+rand.N(s.visit))
+			pause.For(ctx, s.visit/2+rand.N(s.visit))
 		} else {
 			<-ctx.Done()
 		}
 		m.settle(playing)
 		if ctx.Err() == nil {
 			s.write(http.MethodDelete, "/"+gs.Name, nil, "NotFound")
-			soakPause(ctx, time.Second/2)
+			pause.For(ctx, time.Second/2)
 		}
 		stop()
 		players.Wait()
@@ -150,7 +151,7 @@ func (m *soakMatch) settle(ctx context.Context) {
 	defer cancel()
 	for i, missing := range debts {
 		for len(missing()) > 0 && ctx.Err() == nil {
-			soakPause(ctx, 20*time.Millisecond)
+			pause.For(ctx, 20*time.Millisecond)
 		}
 		m.players[i].writeOff(missing())
 	}
@@ -159,7 +160,7 @@ func (m *soakMatch) settle(ctx context.Context) {
 
 // write insists, since the API server may be down, or have died before it answered.
 func (s *soak) write(method, name string, body any, doneAlready string) {
-	for ctx := s.t.Context(); ctx.Err() == nil; soakPause(ctx, time.Second/2) {
+	for ctx := s.t.Context(); ctx.Err() == nil; pause.For(ctx, time.Second/2) {
 		if _, err := s.kube.Try(method, kubetest.Path(s.namespace)+name, body); err == nil || strings.Contains(err.Error(), doneAlready) {
 			return
 		}

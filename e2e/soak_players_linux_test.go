@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/postern-proxy/postern/internal/gametest"
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/internal/testenv"
 )
 
@@ -49,13 +50,13 @@ type soakPlayer struct {
 // play lasts until the match ends. A UDP player keeps one socket. The others come
 // back on a new connection now and then, which lets replaced proxies finish.
 func (p *soakPlayer) play(ctx context.Context) {
-	soakPause(ctx, mathrand.N(p.soak.visit/4))
+	pause.For(ctx, mathrand.N(p.soak.visit/4))
 	for ctx.Err() == nil {
 		if err := p.visit(ctx); err != nil {
 			if !p.match.over.Load() {
 				p.verdict.fault("cut off", "%s: %v", p.name, err)
 			}
-			soakPause(ctx, time.Second)
+			pause.For(ctx, time.Second)
 		}
 	}
 }
@@ -185,12 +186,5 @@ func (s *soak) flood(ctx context.Context) {
 		if conn, err := s.connect(ctx, overTCP, string(junk[:soakTokenSize])); err == nil {
 			listening.Go(func() { expectSilence(conn) })
 		}
-	}
-}
-
-func soakPause(ctx context.Context, length time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(length):
 	}
 }
