@@ -84,7 +84,7 @@ func FuzzRestore(f *testing.F) {
 			_ = b.Restore(r, sockets[r.Slot], b.listener)
 		}
 		b.routes.Delete(e.ID)
-		for b.visitDue(math.MaxInt64) { //nolint:revive // visitDue does the work
+		for b.visitDue(math.MaxInt64) { // it does the work
 		}
 		if left := b.Len() + len(b.sources) + len(b.credentials) + len(b.leases.pools) + b.leases.tentative; left != 0 {
 			t.Errorf("%d entries are left", left)
