@@ -19,8 +19,7 @@ func isJunk(data []byte) bool { return bytes.HasPrefix(data, junkMark) }
 
 // A Flood is junk from strangers, at the doors that players use.
 type Flood struct {
-	// Sent counts the junk, and Repeat is how much in a row has one source.
-	Sent, Repeat int
+	Sent int
 
 	players   *UDP
 	strangers *socket
@@ -35,7 +34,7 @@ func NewFlood(players *UDP, credential []byte) (*Flood, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Flood{Repeat: 1, players: players, strangers: strangers}
+	f := &Flood{players: players, strangers: strangers}
 	for i := range strangers.slots {
 		data := strangers.slots[i].data[:payloadSize+lab.TokenSize]
 		copy(data, junkMark)
@@ -72,7 +71,7 @@ func (f *Flood) send(n int) error {
 	for ; n > 0; n -= batchSize {
 		count := min(n, batchSize)
 		for i := range count {
-			stranger := (f.Sent + i) / f.Repeat
+			stranger := f.Sent + i
 			f.strangers.slots[i].address(lab.Stranger(stranger), f.door(stranger))
 		}
 		if err := f.strangers.send(count, payloadSize+lab.TokenSize); err != nil {
