@@ -60,13 +60,14 @@ func (t *Table) pressed(s *Session, tentative bool) bool {
 		return true
 	}
 	return tentative && (t.leases.tentative >= maxTentative || p != nil && p.tentative >= maxTentativePerServer ||
-		t.newSessions.ahead(s.opened) >= Burst/2)
+		t.newSessions.ahead(t.Now()) >= Burst/2)
 }
 
 // makeRoom applies the limits to a session that is about to join its scopes.
 func (t *Table) makeRoom(s *Session) error {
-	l := &t.config.Limits
-	if t.newSessions.ahead(s.opened) >= Burst {
+	// Not s.opened: to a caller that was held up, the others would seem to be ahead.
+	l, now := &t.config.Limits, t.Now()
+	if t.newSessions.ahead(now) >= Burst {
 		return drop.NewSessionRate
 	}
 	limits, reasons := [...]int{l.PerSource, l.PerServer, l.Total}, [...]error{drop.SourceLimit, drop.ServerLimit, drop.SessionLimit}
@@ -80,7 +81,7 @@ func (t *Table) makeRoom(s *Session) error {
 			t.end(oldest)
 		}
 	}
-	t.newSessions.spend(1, l.NewPerSecond, s.opened)
+	t.newSessions.spend(1, l.NewPerSecond, now)
 	return nil
 }
 

@@ -271,3 +271,16 @@ func BenchmarkOpen(b *testing.B) {
 	}
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N*sessions), "ns/session")
 }
+
+func TestAWorkerThatWasHeldUpIsNotOverTheRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, 10)
+		b.config.Limits.NewPerSecond = 1000
+		server, read := b.server(1, "abc"), b.Now()
+		time.Sleep(2 * Burst)
+		testenv.Must(b.send(1, server, "abc"))
+		if _, err := b.Datagram(&Caller{address(2), *b.player(2)}, nil, server, &route.Credential{Secret: []byte("abc")}, read); err != nil {
+			t.Error(err)
+		}
+	})
+}
