@@ -4,6 +4,7 @@
 package route
 
 import (
+	"log/slog"
 	"net/netip"
 	"reflect"
 )
@@ -24,6 +25,9 @@ func (id ID) String() string {
 	}
 	return text
 }
+
+// LogValue makes every log format show the ID as String does.
+func (id ID) LogValue() slog.Value { return slog.StringValue(id.String()) }
 
 // State says who may reach a server. The zero value lets no one in.
 type State uint8

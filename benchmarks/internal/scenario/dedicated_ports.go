@@ -11,7 +11,7 @@ import (
 func dedicatedPorts(r *run) error {
 	const ports = 5000
 	peers := []*peer.Peer{peer.Postern, peer.PosternDedicated}
-	for _, count := range r.sessionCounts(ports, 4*ports) {
+	for _, count := range r.sessionCounts(ports, 3*ports) {
 		layout := lab.Layout{Sessions: count, PerServer: (count + ports - 1) / ports}
 		at := report.Count(count) + " sessions on " + report.Count(layout.Servers()) + " servers"
 		err := r.together(peers, plainUDP, layout, func(all lanes) error {

@@ -89,8 +89,17 @@ func (t *Table) resolve(from *Caller, to *route.Endpoint, by *route.Credential, 
 		s := known.tickets[by.Player]
 		return s, t.roam(s, from, by, now)
 	}
-	s := &Session{opened: now}
-	return s, t.admit(s, from, e, by)
+	// A refusal leaves its session for the next caller, so that a flood makes little garbage.
+	if t.spare == nil {
+		t.spare = new(Session)
+	}
+	s := t.spare
+	*s = Session{opened: now}
+	if err := t.admit(s, from, e, by); err != nil {
+		return nil, err
+	}
+	t.spare = nil
+	return s, nil
 }
 
 // renew notes that a player has sent again, perhaps with a new secret.

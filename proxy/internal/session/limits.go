@@ -21,7 +21,7 @@ type Limits struct {
 // from forged addresses makes no other kind. Such sessions give way to newcomers.
 // Once there are many, counting their resting leases, a sender has to try twice.
 const (
-	maxTentative          = 32_768
+	maxTentative          = 16_384
 	maxTentativePerServer = 4096
 )
 

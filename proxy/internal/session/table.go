@@ -47,6 +47,7 @@ type Table struct {
 	credentials map[credentialKey]*credential
 	leases      leases
 	knocks      knocks
+	spare       *Session // in no index
 	timers      timers
 }
 

@@ -111,6 +111,7 @@ func read(conn *net.UDPConn, s *Socket, lane *lane) {
 			time.Sleep(time.Millisecond)
 			continue
 		}
+		s.stir()
 		d.Size = size
 		d.Peer = Peer{s, netip.AddrPortFrom(from.Addr().Unmap(), from.Port()), destination(s, info[:infoSize])}
 		lane.Lock()

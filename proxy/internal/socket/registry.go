@@ -56,6 +56,9 @@ func (r *registry) count(entry *registered) {
 func (r *registry) Overflows() (owned, unowned uint64) {
 	// The lock is taken per socket, because a worker that opens one waits for it.
 	for entry := range r.open.Values() {
+		if !entry.stirred.Swap(false) {
+			continue
+		}
 		r.mu.Lock()
 		if r.open.Get(entry.id) == entry {
 			r.count(entry)
@@ -73,5 +76,13 @@ func (r *registry) closeAll() {
 	r.mu.Unlock()
 	for entry := range r.open.Values() {
 		entry.Close()
+	}
+}
+
+// stir notes that a socket was read. Only such a one can have overflowed, which
+// spares a system call for each quiet socket when metrics are gathered.
+func (s *Socket) stir() {
+	if !s.stirred.Load() {
+		s.stirred.Store(true)
 	}
 }

@@ -62,7 +62,8 @@ type Socket struct {
 	// Channel is not zero for a virtual socket, which is one player's own.
 	Channel uint32
 
-	id uint32
+	id      uint32
+	stirred atomic.Bool // it has been read since its overflows were
 	transport
 }
 

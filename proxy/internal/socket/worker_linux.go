@@ -109,6 +109,7 @@ func (w *worker) receive(s *Socket) (more bool) {
 	}
 	n, errno := w.vector.call(unix.SYS_RECVMMSG, d.fd, w.filled, batchSize)
 	d.release()
+	s.stir()
 	if errno != 0 {
 		return errno != unix.EAGAIN // the error is now cleared, and good packets may follow it
 	}
