@@ -195,7 +195,9 @@ func (f soakFootprint) String() string {
 
 // requireBackAt judges the heap, since the runtime returns free pages at leisure.
 func (s *soak) requireBackAt(name string, p *process, start soakFootprint) {
-	const heapSlackMB = 2 // tables keep their largest size
+	// Maps keep their largest size, and the runtime its goroutines' records. That
+	// follows the peak of players, not the length of the run.
+	heapSlackMB := 2 + float64(s.players)/1000
 	var now soakFootprint
 	if !s.await(func() bool {
 		time.Sleep(time.Second / 2)

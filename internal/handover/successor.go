@@ -12,7 +12,7 @@ func (p *Point) Finish(restore func(record json.RawMessage) error) error {
 	if p == nil || p.predecessor == nil {
 		return nil
 	}
-	defer p.predecessor.conn.Close()
+	defer func() { p.predecessor.conn.Close(); p.predecessor = nil }()
 	err := p.ask(askSessions, restore)
 	if err == nil {
 		err = p.ask(askChanges, restore)
