@@ -81,7 +81,7 @@ var vectors = map[string]struct {
 	"token router without its key": {chain: []string{prefix3, "@TokenRouter"}, read: outcomes{"456": "!no_token"}},
 }
 
-func TestVectors(t *testing.T) {
+func TestVectorsAndTheirAllocations(t *testing.T) {
 	for name, v := range vectors {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, v.chain...)

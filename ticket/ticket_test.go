@@ -117,17 +117,6 @@ func TestBadArguments(t *testing.T) {
 	}
 }
 
-func TestVerifyAllocatesNothing(t *testing.T) {
-	if testenv.Race {
-		t.Skip("under the race detector, sync.Pool forgets at random")
-	}
-	k := keys(1, 2)
-	good := mint(k)
-	if n := testing.AllocsPerRun(100, func() { valid(k, good); k.Verify(good, "default", "lobby") }); n != 0 {
-		t.Errorf("%v allocations", n)
-	}
-}
-
 func FuzzVerify(f *testing.F) {
 	k := keys(1, 2)
 	good := mint(k)

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/netip"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,7 +27,7 @@ type bench struct {
 	*Table
 	routes   *route.Table
 	listener *socket.Socket
-	open     int // upstream sockets
+	open     atomic.Int32 // upstream sockets
 }
 
 func address(port int) netip.AddrPort {
@@ -38,8 +39,8 @@ func newBench(t testing.TB, sockets int) *bench {
 	b.Table = NewTable(Config{
 		Routes: b.routes, Meter: &meter.Meter{}, IdleTimeout: idle, MaxSockets: sockets, Lanes: 1,
 		OpenSocket: func(slot int, _ bool) (*socket.Socket, error) {
-			b.open++
-			return socket.Virtual(address(40000+slot), nil, nil, func() { b.open-- }), nil
+			b.open.Add(1)
+			return socket.Virtual(address(40000+slot), nil, nil, func() { b.open.Add(-1) }), nil
 		},
 	})
 	t.Cleanup(b.Close)
@@ -84,8 +85,8 @@ func TestExpiryAndRest(t *testing.T) {
 			s.HeardServer(b.Now())
 			pass(time.Second)
 		}
-		if rested < maxLeaseRest-2*time.Second || rested > maxLeaseRest || b.open != 0 {
-			t.Errorf("rested %v with %d sockets left open, want %v and none", rested, b.open, maxLeaseRest)
+		if rested < maxLeaseRest-2*time.Second || rested > maxLeaseRest || b.open.Load() != 0 {
+			t.Errorf("rested %v with %d sockets left open, want %v and none", rested, b.open.Load(), maxLeaseRest)
 		}
 	})
 }
@@ -97,8 +98,8 @@ func TestServersShareSockets(t *testing.T) {
 			testenv.Must(b.send(port*4+player, e, ""))
 		}
 	}
-	if b.open != 4 {
-		t.Errorf("%d sockets for 4 players a server, want 4", b.open)
+	if b.open.Load() != 4 {
+		t.Errorf("%d sockets for 4 players a server, want 4", b.open.Load())
 	}
 }
 
@@ -199,7 +200,7 @@ func TestIndexesAgreeUnderRandomUse(t *testing.T) {
 		for range b.byPlayer.Values() {
 			t.Fatal("a player is left")
 		}
-		if left := b.Len() + len(b.servers) + len(b.sources) + b.leases.tentative + len(b.credentials) + len(b.timers) + len(b.leases.pools) + b.open; left != 0 {
+		if left := b.Len() + len(b.servers) + len(b.sources) + b.leases.tentative + len(b.credentials) + len(b.timers) + len(b.leases.pools) + int(b.open.Load()); left != 0 {
 			t.Errorf("%d entries are left", left)
 		}
 	})
