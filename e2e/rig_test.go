@@ -2,7 +2,6 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -85,8 +83,7 @@ type process struct {
 	admin  netip.AddrPort
 	exited chan struct{}
 
-	mu  sync.Mutex
-	log bytes.Buffer
+	testenv.Log // what it has printed
 }
 
 func freeAddr(t *testing.T) netip.AddrPort {
@@ -152,17 +149,7 @@ func launchOn(t *testing.T, on host, env []string, args ...string) *process {
 	return p
 }
 
-func (p *process) Write(b []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.log.Write(b)
-}
-
-func (p *process) logs() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.log.String()
-}
+func (p *process) logs() string { return p.Log.String() }
 
 func (p *process) awaitLog(text string) {
 	p.t.Helper()

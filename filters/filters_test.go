@@ -142,7 +142,7 @@ func TestDebugShowsTextButNoToken(t *testing.T) {
 		r := newRig(t, tc.chain...)
 		r.read(tc.in)
 		var line struct{ Contents, Source string }
-		if err := json.Unmarshal(r.log.Bytes(), &line); err != nil || line.Contents != tc.want || line.Source != "10.1.1.1:19" {
+		if err := json.Unmarshal([]byte(r.log.String()), &line); err != nil || line.Contents != tc.want || line.Source != "10.1.1.1:19" {
 			t.Errorf("%v logged %s (%v), want %q", tc.chain, &r.log, err, tc.want)
 		}
 	}

@@ -1,7 +1,6 @@
 package filters_test
 
 import (
-	"bytes"
 	"encoding/hex"
 	"log/slog"
 	"net/netip"
@@ -35,7 +34,7 @@ type rig struct {
 	registry *filters.Registry
 	packet   filters.Packet
 	buf      []byte
-	log      bytes.Buffer
+	log      testenv.Log
 }
 
 func newRig(t testing.TB, entries ...string) *rig {

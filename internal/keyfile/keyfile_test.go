@@ -39,13 +39,6 @@ func TestErrorsNameTheCauseAndNoKey(t *testing.T) {
 	}
 }
 
-type lineCount struct{ atomic.Int64 }
-
-func (c *lineCount) Write(line []byte) (int, error) {
-	c.Add(1)
-	return len(line), nil
-}
-
 func TestABadFileKeepsTheOldKeys(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "keys")
 	write := func(content string) {
@@ -55,12 +48,12 @@ func TestABadFileKeepsTheOldKeys(t *testing.T) {
 	}
 	write(lineA)
 	var keys atomic.Value
-	var logged lineCount
+	var logged testenv.Log
 	if err := Watch(t.Context(), path, slog.New(slog.NewTextHandler(&logged, nil)), func(k [][]byte) { keys.Store(k) }); err != nil {
 		t.Fatal(err)
 	}
 	write(lineB + "\nbroken")
-	testenv.Eventually(t, "an error in the log", func() bool { return logged.Load() > 0 })
+	testenv.Eventually(t, "an error in the log", func() bool { return logged.String() != "" })
 	if !reflect.DeepEqual(keys.Load(), [][]byte{keyA}) {
 		t.Fatal("the keys changed")
 	}
