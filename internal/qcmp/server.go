@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/net/ipv4"
-	"golang.org/x/net/ipv6"
+
+	"github.com/postern-proxy/postern/internal/localaddr"
 )
 
 // Server answers pings. It keeps no state and has one goroutine, so a flood on
@@ -30,10 +30,7 @@ func Bind(addr netip.AddrPort) (*net.UDPConn, error) {
 
 // Serve takes over conn, and answers pings in the background until Close.
 func Serve(conn *net.UDPConn) *Server {
-	// A socket may take only one of these. With neither, the kernel picks a reply's source.
-	_ = ipv4.NewPacketConn(conn).SetControlMessage(ipv4.FlagDst, true)
-	_ = ipv6.NewPacketConn(conn).SetControlMessage(ipv6.FlagDst, true)
-
+	localaddr.Ask(conn)
 	s := &Server{conn: conn, done: make(chan struct{}), packets: prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "service_qcmp_packets_total", Help: "Datagrams at the QCMP port: valid pings, and invalid ones.",
 	}, []string{"kind"})}
@@ -55,7 +52,7 @@ func (s *Server) Close() {
 
 func (s *Server) serve(valid, invalid prometheus.Counter) {
 	defer close(s.done)
-	buf, control := make([]byte, replySize), make([]byte, 128)
+	buf, control := make([]byte, replySize), make([]byte, localaddr.ControlSize)
 	for {
 		n, controlSize, _, from, err := s.conn.ReadMsgUDPAddrPort(buf, control)
 		received := time.Now()
@@ -68,22 +65,8 @@ func (s *Server) serve(valid, invalid prometheus.Counter) {
 			continue
 		}
 		valid.Inc()
-		source := sourceFor(control[:controlSize])
+		source := localaddr.From(localaddr.Destination(control[:controlSize]))
 		answer := reply{p, received.UnixNano(), time.Now().UnixNano()}.append(buf[:0])
 		_, _, _ = s.conn.WriteMsgUDPAddrPort(answer, source, from) // to the client it is a lost ping
 	}
-}
-
-// sourceFor returns the control message that makes a reply leave from the address
-// that was pinged. A NAT or a connected socket would discard any other.
-func sourceFor(control []byte) []byte {
-	var v4 ipv4.ControlMessage
-	if v4.Parse(control) == nil && v4.Dst != nil {
-		return (&ipv4.ControlMessage{Src: v4.Dst}).Marshal()
-	}
-	var v6 ipv6.ControlMessage
-	if v6.Parse(control) == nil && v6.Dst != nil {
-		return (&ipv6.ControlMessage{Src: v6.Dst}).Marshal()
-	}
-	return nil
 }

@@ -9,8 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/net/ipv4"
-	"golang.org/x/net/ipv6"
+	"github.com/postern-proxy/postern/internal/localaddr"
 )
 
 // portable reads each socket in a goroutine of its own, through package net.
@@ -43,12 +42,7 @@ func (p *portable) Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error
 	s := newSocket(conn, owner, t)
 	t.id = s.id
 	if owner != nil && s.Addr.Addr().IsUnspecified() {
-		// Windows cannot tell us, and picks the source of replies by itself.
-		if s.Addr.Addr().Is4() {
-			_ = ipv4.NewPacketConn(conn).SetControlMessage(ipv4.FlagDst, true)
-		} else {
-			_ = ipv6.NewPacketConn(conn).SetControlMessage(ipv6.FlagDst, true)
-		}
+		localaddr.Ask(conn)
 	}
 	_ = control(conn, func(fd int) error { allowFragments(fd, true); return nil }) // it may come from the batch path
 	p.state.Lock()
@@ -101,7 +95,7 @@ func (p *portable) Close() {
 
 func read(conn *net.UDPConn, s *Socket, lane *lane) {
 	batch := []Datagram{{Buf: make([]byte, bufferSize)}}
-	d, info := &batch[0], make([]byte, 64)
+	d, info := &batch[0], make([]byte, localaddr.ControlSize)
 	for {
 		size, infoSize, _, from, err := conn.ReadMsgUDPAddrPort(d.Buf[Headroom:], info)
 		if errors.Is(err, net.ErrClosed) || errors.Is(err, os.ErrDeadlineExceeded) {
@@ -113,29 +107,11 @@ func read(conn *net.UDPConn, s *Socket, lane *lane) {
 		}
 		s.stir()
 		d.Size = size
-		d.Peer = Peer{s, netip.AddrPortFrom(from.Addr().Unmap(), from.Port()), destination(s, info[:infoSize])}
+		d.Peer = Peer{s, netip.AddrPortFrom(from.Addr().Unmap(), from.Port()), localaddr.Destination(info[:infoSize])}
 		lane.Lock()
 		lane.handle(batch)
 		lane.Unlock()
 	}
-}
-
-func destination(s *Socket, info []byte) netip.Addr {
-	if len(info) == 0 {
-		return netip.Addr{}
-	}
-	var ip net.IP
-	if s.Addr.Addr().Is4() {
-		var m ipv4.ControlMessage
-		_ = m.Parse(info)
-		ip = m.Dst
-	} else {
-		var m ipv6.ControlMessage
-		_ = m.Parse(info)
-		ip = m.Dst
-	}
-	addr, _ := netip.AddrFromSlice(ip)
-	return addr.Unmap()
 }
 
 type netTransport struct {
@@ -146,18 +122,11 @@ type netTransport struct {
 }
 
 func (t *netTransport) send(_ *scratch, out []message) (int, error) {
-	var info []byte
-	switch source := out[0].to.Local; {
-	case source.Is4():
-		info = (&ipv4.ControlMessage{Src: source.AsSlice()}).Marshal()
-	case source.Is6():
-		info = (&ipv6.ControlMessage{Src: source.AsSlice()}).Marshal()
-	}
 	payload := out[0].payload
 	if len(out[0].preamble) > 0 {
 		payload = slices.Concat(out[0].preamble, payload)
 	}
-	return 1, sendAtOnce(t.conn, payload, info, out[0].to)
+	return 1, sendAtOnce(t.conn, payload, localaddr.From(out[0].to.Local), out[0].to)
 }
 
 func (t *netTransport) FD() (n int) {
