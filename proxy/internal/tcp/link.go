@@ -11,6 +11,7 @@ import (
 
 	"github.com/postern-proxy/postern/filters"
 	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/proxy/internal/session"
 	"github.com/postern-proxy/postern/proxy/internal/socket"
 )
@@ -129,11 +130,8 @@ func (l *Link) movedToServer(size int) {
 	now := l.relay.Sessions.Now()
 	l.relay.Traffic.Read.Sent(1, size)
 	l.session.HeardPlayer(now)
-	if pause := l.relay.Sessions.Throttle(l.session, size, now); pause > 0 {
-		select {
-		case <-time.After(pause):
-		case <-l.ended.Done():
-		}
+	if wait := l.relay.Sessions.Throttle(l.session, size, now); wait > 0 {
+		pause.For(l.ended, wait)
 	}
 }
 

@@ -3,17 +3,10 @@ package tcp
 import (
 	"io"
 	"net"
-	"runtime"
-	"sync"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/postern-proxy/postern/proxy/internal/socket"
 )
-
-const pipeSize = 1 << 20
 
 // pump copies until the end of src. Between two plain sockets it waits with no
 // buffer at all, copies small messages, and splices bulk.
@@ -51,13 +44,14 @@ type socketPump struct {
 
 // drain moves all that the source has. It returns false to wait for more.
 func (p *socketPump) drain(src uintptr) (done bool) {
-	for turn := 1; p.err == nil; turn++ {
-		if turn%16 == 0 {
-			socket.StillBusy()
-		}
+	for busy := streak(0); p.err == nil; {
+		busy.extend()
 		var n int
 		var errno unix.Errno
-		if p.bulk && p.takePipe() {
+		if p.bulk {
+			p.pipe = takePipe()
+		}
+		if p.pipe != nil {
 			n, errno = p.spliceOnce(src)
 		} else {
 			n, errno = p.copyOnce(src)
@@ -96,12 +90,7 @@ func (p *socketPump) spliceOnce(src uintptr) (int, unix.Errno) {
 		p.piped = n
 		p.send()
 	}
-	if p.piped == 0 {
-		pipes.Put(p.pipe)
-	} else { // it holds this connection's bytes
-		p.pipe.cleanup.Stop()
-		closePipe([2]int{p.pipe.out, p.pipe.in})
-	}
+	p.pipe.release(p.piped == 0)
 	p.pipe = nil
 	return n, errno
 }
@@ -134,42 +123,3 @@ func (p *socketPump) flushTo(dst uintptr) (done bool) {
 	}
 	return true
 }
-
-// transfer and splice never block, so they need not tell the scheduler.
-func transfer(trap, fd uintptr, buf []byte) (int, unix.Errno) {
-	n, _, errno := syscall.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(&buf[0])), uintptr(len(buf)), unix.MSG_NOSIGNAL, 0, 0)
-	return max(int(n), 0), errno
-}
-
-func splice(from, to uintptr, size int) (int, unix.Errno) {
-	n, _, errno := syscall.RawSyscall6(unix.SYS_SPLICE, from, 0, to, 0, uintptr(size), unix.SPLICE_F_MOVE|unix.SPLICE_F_NONBLOCK)
-	return max(int(n), 0), errno
-}
-
-type pipe struct {
-	out, in int
-	cleanup runtime.Cleanup // for when the pool lets go of it
-}
-
-var pipes sync.Pool
-
-// takePipe fails when descriptors run out; copying needs none.
-func (p *socketPump) takePipe() bool {
-	if p.pipe, _ = pipes.Get().(*pipe); p.pipe != nil {
-		return true
-	}
-	var fds [2]int
-	if unix.Pipe2(fds[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
-		return false
-	}
-	if socket.Reserved(fds[1]) {
-		closePipe(fds)
-		return false
-	}
-	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, pipeSize) // a smaller one works too
-	p.pipe = &pipe{out: fds[0], in: fds[1]}
-	p.pipe.cleanup = runtime.AddCleanup(p.pipe, closePipe, fds)
-	return true
-}
-
-func closePipe(fds [2]int) { _, _ = unix.Close(fds[0]), unix.Close(fds[1]) }

@@ -7,8 +7,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/postern-proxy/postern/proxy/internal/socket"
 )
 
 // Quick gives a plain socket the pump's cheap system calls, for when its bytes must
@@ -57,14 +55,14 @@ type half struct {
 	buf   []byte
 	n     int
 	errno syscall.Errno
-	turns int // since it last waited
+	busy  streak
 }
 
 func (h *half) move(b []byte) (int, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.turns++; h.turns%16 == 0 && h.trap == unix.SYS_RECVFROM {
-		socket.StillBusy()
+	if h.trap == unix.SYS_RECVFROM {
+		h.busy.extend()
 	}
 	h.buf, h.n = b, 0
 	err := h.await(h.try)
@@ -79,7 +77,7 @@ func (h *half) tryOnce(fd uintptr) (done bool) {
 		h.n, h.errno = transfer(h.trap, fd, h.buf)
 	}
 	if h.errno == unix.EAGAIN {
-		h.turns = 0
+		h.busy = 0
 	}
 	return h.errno != unix.EAGAIN
 }
