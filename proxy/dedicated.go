@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/proxy/internal/tcp"
 	"github.com/postern-proxy/postern/route"
 )
@@ -17,8 +18,10 @@ import (
 type dedicatedPorts struct {
 	*Proxy
 
-	mu   sync.Mutex
-	owed map[uint16]bool // ports to try again: taken, or changed during a handover
+	mu sync.Mutex
+	// owed are the ports to try again: taken, or changed during a handover. The value
+	// says whether the log has had the failure.
+	owed map[uint16]bool
 }
 
 func (p *Proxy) startDedicatedPorts() {
@@ -27,14 +30,10 @@ func (p *Proxy) startDedicatedPorts() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
-		for retry := time.Tick(time.Second); ctx.Err() == nil; {
-			select {
-			case <-ctx.Done():
-			case <-retry:
-				d.mu.Lock()
-				d.refresh(slices.Collect(maps.Keys(d.owed)))
-				d.mu.Unlock()
-			}
+		for pause.For(ctx, time.Second) {
+			d.mu.Lock()
+			d.refresh(slices.Collect(maps.Keys(d.owed)))
+			d.mu.Unlock()
 		}
 	})
 	p.onClose(func() { unsubscribe(); cancel(); running.Wait() })
@@ -66,11 +65,12 @@ func (d *dedicatedPorts) refresh(numbers []uint16) {
 		defer d.listeners.changing.Unlock()
 	}
 	for _, number := range numbers {
-		delete(d.owed, number)
-		if held {
-			d.owed[number] = true
-		} else if err := d.update(number); err != nil {
-			d.options.Log.Warn("cannot open a dedicated port, and will try again", "err", err)
+		if reported := d.owed[number]; held {
+			d.owed[number] = reported
+		} else if err := d.update(number); err == nil {
+			delete(d.owed, number)
+		} else if !reported {
+			d.options.Log.Warn("cannot open a dedicated port, and will keep trying", "err", err)
 			d.owed[number] = true
 		}
 	}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/postern-proxy/postern/filters"
 	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/internal/upstream"
 	"github.com/postern-proxy/postern/proxy/internal/door"
 	"github.com/postern-proxy/postern/proxy/internal/kernel"
@@ -205,10 +206,7 @@ func (p *Proxy) Drain(ctx context.Context) int {
 		if p.sessions.Len() > 0 || p.handedOver.Load() && p.streams.Openings.Len() > 0 {
 			quiet = -1
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(50 * time.Millisecond):
-		}
+		pause.For(ctx, 50*time.Millisecond)
 	}
 	return p.sessions.Len()
 }
@@ -216,8 +214,8 @@ func (p *Proxy) Drain(ctx context.Context) int {
 // Close ends every session at once, and returns when nothing is left running.
 func (p *Proxy) Close() {
 	p.closing.Do(func() {
-		for i := len(p.cleanup) - 1; i >= 0; i-- {
-			p.cleanup[i]()
+		for _, do := range slices.Backward(p.cleanup) {
+			do()
 		}
 	})
 }

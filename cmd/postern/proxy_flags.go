@@ -1,8 +1,10 @@
 package main
 
 import (
+	"strings"
 	"time"
 
+	"github.com/postern-proxy/postern/internal/annotation"
 	"github.com/postern-proxy/postern/internal/value"
 	"github.com/postern-proxy/postern/proxy"
 )
@@ -33,7 +35,7 @@ func (p *proxyFlags) declare(f *flagSet) {
 
 	f.group("Other ways in")
 	one(f, &o.PortRange, "port-range", "", portRange, "give servers the dedicated ports that they claim, from `LOW-HIGH`")
-	one(f, &o.Domain, "domain", "", text, "give each server the host name NAME.`DOMAIN`")
+	one(f, &o.Domain, "domain", "", domain, "give each server the host name NAME.`DOMAIN`")
 	one(f, &o.TLSPassthroughPort, "tls-passthrough-port", "", value.Port, "route TLS on this `PORT` by its server name, without decrypting")
 	one(f, &o.MinecraftPort, "minecraft-port", "", value.Port, "route Minecraft Java on this `PORT` by its handshake")
 
@@ -78,4 +80,12 @@ func (p *proxyFlags) build(s *service) (o proxy.Options, err error) {
 func portRange(typed string) (r proxy.PortRange, err error) {
 	r.Low, r.High, err = value.PortRange(typed)
 	return r, err
+}
+
+func domain(typed string) (string, error) {
+	name, err := annotation.ParseHostname(strings.TrimPrefix(typed, "."))
+	if err != nil {
+		return "", value.Bad(typed, "a domain such as play.example, in ASCII")
+	}
+	return name, nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/internal/status"
 	"github.com/postern-proxy/postern/internal/upstream"
 	"github.com/postern-proxy/postern/provider/feed"
@@ -22,7 +23,7 @@ func (p *proxyFlags) describe(relay *proxy.Proxy) status.Config {
 	return status.Config{
 		Process: status.Process{Role: "proxy", Datapath: string(relay.Datapath()), Doors: p.doors(relay.Addr())},
 		Metrics: relay.Metrics(), Refusal: relay.Refusal, Sessions: relay.Sessions,
-		Domain: strings.ToLower(strings.Trim(p.options.Domain, ".")), Warnings: p.warnings,
+		Domain: p.options.Domain, Warnings: p.warnings,
 	}
 }
 
@@ -105,11 +106,9 @@ func (s *service) introduce(ctx context.Context) {
 }
 
 func (s *service) logWhenReady(ctx context.Context) {
-	for tick := time.Tick(20 * time.Millisecond); s.synced() != nil; {
-		select {
-		case <-ctx.Done():
+	for s.synced() != nil {
+		if !pause.For(ctx, 20*time.Millisecond) {
 			return
-		case <-tick:
 		}
 	}
 	stats := s.routes.Stats()
