@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/internal/sender"
 )
 
 const (
@@ -75,31 +76,30 @@ func (r *rateLimit) Read(p *Packet) error {
 	}
 }
 
-// identify leaves out what a sender can change at will: its port, and the lower
-// half of an IPv6 address.
+// identify leaves out what a sender can change at will, unless the limit is per port.
 func (r *rateLimit) identify(from netip.AddrPort) uint64 {
-	var sender [18]byte
-	*(*[16]byte)(sender[:]) = from.Addr().As16()
-	if r.perPort {
-		sender[16], sender[17] = byte(from.Port()>>8), byte(from.Port())
-	} else if from.Addr().Unmap().Is6() {
-		clear(sender[8:])
+	type identity struct {
+		addr [16]byte
+		port uint16
 	}
-	return maphash.Bytes(r.seed, sender[:])
+	if r.perPort {
+		return maphash.Comparable(r.seed, identity{from.Addr().As16(), from.Port()})
+	}
+	return maphash.Comparable(r.seed, sender.Of(from.Addr()))
 }
 
 // slot returns the sender's slot. A newcomer takes that of the quietest sender in
 // its bucket, so a flood of forged addresses neither locks players out nor frees
 // those at the limit. A race for a slot can miscount by a few packets.
-func (r *rateLimit) slot(sender, now uint64) *rateSlot {
-	bucket := &r.table()[sender%rateBuckets]
+func (r *rateLimit) slot(id, now uint64) *rateSlot {
+	bucket := &r.table()[id%rateBuckets]
 	for {
 		var quietest *rateSlot
 		var holder, least uint64
 		for i := range bucket {
 			slot := &bucket[i]
 			held, count := slot.sender.Load(), uint64(0)
-			if held == sender {
+			if held == id {
 				return slot
 			}
 			if window := slot.window.Load(); window>>countBits > now {
@@ -109,7 +109,7 @@ func (r *rateLimit) slot(sender, now uint64) *rateSlot {
 				quietest, holder, least = slot, held, count
 			}
 		}
-		if quietest.sender.CompareAndSwap(holder, sender) {
+		if quietest.sender.CompareAndSwap(holder, id) {
 			if least > 0 {
 				quietest.window.Store(0)
 				r.forgotten.Inc()

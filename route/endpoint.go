@@ -80,6 +80,20 @@ type Port struct {
 	UDP, TCP netip.AddrPort
 }
 
+// Addresses returns where a server takes what comes by a dedicated port, or with
+// port 0 by any other way.
+func (e *Endpoint) Addresses(port uint16) (udp, tcp netip.AddrPort) {
+	if port == 0 {
+		return e.UDP, e.TCP
+	}
+	for _, p := range e.Ports {
+		if p.Public == port {
+			return p.UDP, p.TCP
+		}
+	}
+	return udp, tcp
+}
+
 // Equal reports whether e and other say the same.
 func (e *Endpoint) Equal(other *Endpoint) bool {
 	return reflect.DeepEqual(e, other)

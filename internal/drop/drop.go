@@ -96,7 +96,7 @@ var texts = [Count]struct{ label, advice string }{
 	ServerClosed:       {"server_closed", "The server takes no new sessions: it is not in an open state, or is being deleted."},
 	TicketExpired:      {"ticket_expired", "The ticket is too old to open a session. Check --ttl and both clocks."},
 	Banned:             {"banned", "The server's annotations ban the ticket's player."},
-	TicketInUse:        {"ticket_in_use", "The ticket came from a second address while its player was still sending from the first."},
+	TicketInUse:        {"ticket_in_use", "The ticket's player was still sending from another address, or another player from this one."},
 	ForbiddenUpstream:  {"forbidden_upstream", "The server's address is outside --allowed-upstreams, link-local, multicast or this proxy's own."},
 	Draining:           {"draining", "The proxy is shutting down and takes no new sessions."},
 	TryAgain:           {"try_again", "A flood of one-packet sessions is under way, or the server's source ports are running out, so a new sender must send twice."},

@@ -10,7 +10,7 @@ import (
 )
 
 // roamAfter is how long a player must have been silent before the same ticket
-// can take the session to another address.
+// can take the session to another address, or another ticket can take the address.
 const roamAfter = time.Second
 
 // Datagram returns the session for a datagram that a door has routed, and opens
@@ -56,7 +56,7 @@ func (t *Table) current(to *route.Endpoint, by *route.Credential) (*route.Endpoi
 	switch {
 	case e == nil:
 		return nil, drop.ServerClosed
-	case t.config.Routes.Honours(by, e):
+	case t.honours(e, by):
 		if known := t.servers[e.ID]; known != nil && known.uid != e.UID {
 			t.endAll(known)
 		}
@@ -82,6 +82,9 @@ func (t *Table) resolve(from *Caller, to *route.Endpoint, by *route.Credential, 
 		}
 		if by.Expired {
 			return nil, drop.TicketExpired // it opens nothing, so it ends nothing
+		}
+		if p.Real == from.Real && !t.isSilent(s, now) {
+			return nil, drop.TicketInUse // or two in turn would use a source port with each packet
 		}
 		t.end(s) // the same port, but another player
 	}
@@ -116,10 +119,7 @@ func (t *Table) renew(s *Session, by *route.Credential) error {
 }
 
 func (t *Table) roam(s *Session, to *Caller, by *route.Credential, now Time) error {
-	if now-Time(s.lastFromPlayer.Load()) >= roamAfter {
-		t.config.Shortcut.Refresh(s)
-	}
-	if now-Time(s.lastFromPlayer.Load()) < roamAfter {
+	if !t.isSilent(s, now) {
 		return drop.TicketInUse
 	}
 	if err := t.renew(s, by); err != nil {
@@ -130,6 +130,14 @@ func (t *Table) roam(s *Session, to *Caller, by *route.Credential, now Time) err
 	t.join(s)
 	t.seat(s, to)
 	return nil
+}
+
+// isSilent asks the shortcut only if the table has heard nothing itself.
+func (t *Table) isSilent(s *Session, now Time) bool {
+	if now-Time(s.lastFromPlayer.Load()) >= roamAfter {
+		t.config.Shortcut.Refresh(s)
+	}
+	return now-Time(s.lastFromPlayer.Load()) >= roamAfter
 }
 
 // Depart notes that the connection behind a virtual socket has closed. A ticket's

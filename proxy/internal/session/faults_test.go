@@ -47,6 +47,53 @@ func TestAnExpiredTicketEndsNoOtherPlayersSession(t *testing.T) {
 	}
 }
 
+func TestTwoTicketsInTurnHoldOneSourcePort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, 100)
+		e, from := b.server(1), &Caller{address(1), *b.player(1)}
+		send := func(player byte) (*Session, error) {
+			return b.Datagram(from, b.ByPeer(&from.Peer), e, &route.Credential{Secret: []byte{player}, Ticket: true, Player: uint64(player)}, b.Now())
+		}
+		for range 10 {
+			testenv.Must(send(1))
+			if _, err := send(2); !errors.Is(err, drop.TicketInUse) || b.open.Load() != 1 {
+				t.Fatalf("got %v, with %d sockets open", err, b.open.Load())
+			}
+		}
+		if pass(roamAfter); testenv.Must(send(2)).Credential().Player != 2 || b.Len() != 1 {
+			t.Error("the second player did not get the port of a silent one")
+		}
+	})
+}
+
+func TestAHandoverProvesNoAddress(t *testing.T) {
+	old, next := newBench(t, 100), newBench(t, 100)
+	old.config.Limits.UnprovenBytes = 1000
+	e := old.server(1)
+	next.server(1)
+	forged, genuine := testenv.Must(old.send(1, e, "")), testenv.Must(old.send(2, e, ""))
+	forged.MayReply(1000)
+	genuine.MayReply(1000)
+	restore := func(onlyChanged bool) {
+		for r, upstream := range old.Records(onlyChanged) {
+			testenv.Must(0, next.Restore(r, upstream, next.listener))
+		}
+	}
+	restore(false)
+	genuine.HeardServer(old.Now())
+	testenv.Must(0, old.Charge(genuine, 0, old.Now()))
+	restore(true)
+
+	forged, genuine = next.ByLease(&forged.Lease), next.ByLease(&genuine.Lease)
+	testenv.Must(0, next.Charge(forged, 0, next.Now()))
+	if forged.MayReply(1) {
+		t.Error("an address that never answered has new credit")
+	}
+	if !genuine.MayReply(1) {
+		t.Error("an address that answered during the handover has none")
+	}
+}
+
 // A shortcut would hide the second packet, and so leave the session to give way for ever.
 func TestARestoredTentativeSessionIsNotEstablished(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -12,8 +12,7 @@ func (t *Table) follow(changes []route.Change) {
 	for _, c := range changes {
 		t.mu.Lock()
 		t.followServer(c)
-		t.followCredentials(c.Old)
-		t.followCredentials(c.New) // a new claim can contest one that is in use
+		t.followCredentials(c)
 		t.mu.Unlock()
 	}
 }
@@ -39,25 +38,37 @@ func matchIsOver(was, is route.State) bool {
 	return is == route.Closed || is == route.Standby && was != route.Standby
 }
 
-func (t *Table) followCredentials(e *route.Endpoint) {
-	if e == nil || len(t.credentials) == 0 {
+// followCredentials looks at what the server holds now too, since a new claim can
+// contest one that is in use.
+func (t *Table) followCredentials(c route.Change) {
+	if len(t.credentials) == 0 {
 		return
 	}
-	for _, token := range e.Tokens {
-		if c := t.credentials[credentialKey{secret: token}]; c != nil {
-			t.noteShared(c)
-			for s := range c.sessions.all(ofCredential) {
-				if t.review(s); c.shared.Load() {
-					t.changed(s)
-				}
-			}
+	touched := map[*credential]bool{}
+	visit := func(key credentialKey) {
+		if held := t.credentials[key]; held != nil && !touched[held] {
+			touched[held] = true
+			t.reviewAll(held)
 		}
 	}
-	for _, port := range e.Ports {
-		if c := t.credentials[credentialKey{port: port.Public}]; c != nil {
-			for s := range c.sessions.all(ofCredential) {
-				t.review(s)
-			}
+	for _, e := range [...]*route.Endpoint{c.Old, c.New} {
+		if e == nil {
+			continue
+		}
+		for _, token := range e.Tokens {
+			visit(credentialKey{secret: token})
+		}
+		for _, port := range e.Ports {
+			visit(credentialKey{port: port.Public})
+		}
+	}
+}
+
+func (t *Table) reviewAll(c *credential) {
+	t.noteShared(c)
+	for s := range c.sessions.all(ofCredential) {
+		if t.review(s); c.shared.Load() {
+			t.changed(s)
 		}
 	}
 }
@@ -70,5 +81,21 @@ func (t *Table) review(s *Session) {
 }
 
 func (t *Table) leadsTo(s *Session, e *route.Endpoint, by *route.Credential) bool {
-	return e != nil && t.config.Routes.Honours(by, e) && s.address(e, by) == s.Lease.Remote
+	return e != nil && t.honours(e, by) && s.address(e, by) == s.Lease.Remote
+}
+
+// honours reports whether a credential still holds for a server: that its token
+// or port leads there, and that its player is not banned.
+func (t *Table) honours(e *route.Endpoint, by *route.Credential) bool {
+	is := func(other *route.Endpoint) bool { return other != nil && other.ID == e.ID }
+	switch {
+	case by.Ticket:
+		return !slices.Contains(e.Banned, by.Player)
+	case by.Port != 0:
+		return is(t.config.Routes.ByPort(by.Port))
+	case len(by.Secret) > 0:
+		holders, _ := t.config.Routes.ByToken(by.Secret)
+		return slices.ContainsFunc(holders, is)
+	}
+	return true
 }

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/internal/sender"
 )
 
 // Limits bound what players can take. A zero is no limit.
@@ -31,20 +32,11 @@ type scope struct {
 	tentative list
 }
 
-// source is the sessions of one IPv4 address, or one IPv6 /64.
+// source is the sessions of one sender.
 type source struct {
 	scope
-	key     [16]byte
+	key     sender.Key
 	streams int
-}
-
-// SourceKey returns what counts as one sender.
-func SourceKey(addr netip.Addr) [16]byte {
-	key := addr.As16()
-	if !addr.Unmap().Is4() {
-		clear(key[8:])
-	}
-	return key
 }
 
 // scopes returns the scopes of a session, in the order of their list kinds.
@@ -129,7 +121,7 @@ func (t *Table) unlist(s *Session) {
 
 // sourceOf returns a source, which is only kept once a session has joined it.
 func (t *Table) sourceOf(addr netip.Addr) *source {
-	key := SourceKey(addr)
+	key := sender.Of(addr)
 	if known := t.sources[key]; known != nil {
 		return known
 	}
@@ -143,11 +135,11 @@ type knocks struct {
 }
 
 // again notes a sender, and reports whether it was noted before.
-func (k *knocks) again(sender flow) bool {
+func (k *knocks) again(from flow) bool {
 	if k.seen == nil {
 		k.seed, k.seen = maphash.MakeSeed(), make([]uint32, 1<<20)
 	}
-	hash := maphash.Comparable(k.seed, sender)
+	hash := maphash.Comparable(k.seed, from)
 	cell, mark := &k.seen[hash%uint64(len(k.seen))], uint32(hash>>32)|1
 	known := *cell == mark
 	*cell = mark

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"net/netip"
@@ -35,6 +36,10 @@ type Record struct {
 	Age       time.Duration `json:"age"`
 	Idle      time.Duration `json:"idle"`
 	Tentative bool          `json:"tentative,omitempty"`
+	// Credit is what an unproven address may still be sent. Unanswered says that the
+	// server has yet to send, so that the player's next datagram proves nothing.
+	Credit     *int32 `json:"credit,omitempty"`
+	Unanswered bool   `json:"unanswered,omitempty"`
 }
 
 // Records yields the UDP sessions that another process could take, each with its
@@ -61,7 +66,10 @@ func (t *Table) recordOf(s *Session, onlyChanged bool) (r Record, wanted bool) {
 		return r, false
 	}
 	t.config.Shortcut.Refresh(s)
-	return s.record(t.Now()), true
+	if r = s.record(t.Now()); r.Credit != nil {
+		s.version = t.version // packets change its credit without the lock, so list it again
+	}
+	return r, true
 }
 
 // HoldLeases keeps every upstream socket open, and in its slot, while hold is true.
@@ -90,6 +98,10 @@ func (s *Session) record(now Time) Record {
 		Secret: by.Secret, Ticket: by.Ticket, PlayerID: by.Player, Dedicated: by.Port,
 		Upstream: s.Lease.Remote, Slot: s.slot,
 		Age: now - s.opened, Idle: now - s.lastHeard(), Tentative: s.tentative.Load(),
+		Unanswered: s.lastFromServer.Load() == 0,
+	}
+	if credit := s.replyCredit.Load(); credit != unlimited {
+		r.Credit = &credit
 	}
 	if p := s.Player(); p != nil && p.Socket.Channel == 0 {
 		r.Player, r.Real, r.Local, r.Port = p.Remote, p.Real, p.Local, p.Socket.Addr.Port()
@@ -113,9 +125,10 @@ func (t *Table) Restore(r Record, upstream, listener *socket.Socket) error {
 	}
 	s := &Session{Lease: socket.Peer{Socket: upstream, Remote: r.Upstream}, opened: now - r.Age}
 	s.tentative.Store(r.Tentative)
-	s.replyCredit.Store(unlimited)
-	s.HeardPlayer(now - r.Idle)
-	s.HeardServer(now - r.Idle)
+	s.replyCredit.Store(*cmp.Or(r.Credit, new(int32(unlimited))))
+	if s.HeardPlayer(now - r.Idle); !r.Unanswered {
+		s.HeardServer(now - r.Idle)
+	}
 
 	shared.Socket = upstream
 	shared.users++ // so that it stays open while the lease changes hands

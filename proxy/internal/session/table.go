@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/internal/index"
+	"github.com/postern-proxy/postern/internal/sender"
 	"github.com/postern-proxy/postern/internal/upstream"
 	"github.com/postern-proxy/postern/proxy/internal/meter"
 	"github.com/postern-proxy/postern/proxy/internal/socket"
@@ -41,7 +42,7 @@ type Table struct {
 	newSessions pace
 	holding     bool   // see HoldLeases
 	version     uint32 // counts full listings by Records
-	sources     map[[16]byte]*source
+	sources     map[sender.Key]*source
 	draining    bool
 	servers     map[route.ID]*server
 	credentials map[credentialKey]*credential
@@ -59,7 +60,7 @@ func NewTable(config Config) *Table {
 		config:      config,
 		servers:     map[route.ID]*server{},
 		credentials: map[credentialKey]*credential{},
-		sources:     map[[16]byte]*source{},
+		sources:     map[sender.Key]*source{},
 	}
 	t.leases = newLeases(&t.config)
 	unsubscribe := config.Routes.Subscribe(t.follow)

@@ -5,7 +5,7 @@ import (
 	"net"
 	"sync"
 
-	"github.com/postern-proxy/postern/proxy/internal/session"
+	"github.com/postern-proxy/postern/internal/sender"
 	"github.com/postern-proxy/postern/proxy/internal/socket"
 )
 
@@ -17,7 +17,7 @@ type Openings struct {
 	mu       sync.Mutex
 	closed   bool
 	waiting  list.List // of *waiter, oldest first
-	bySource map[[16]byte]int
+	bySource map[sender.Key]int
 }
 
 // Conn is a connection, TCP or QUIC. Its Close must not wait.
@@ -29,13 +29,13 @@ type Conn interface {
 
 type waiter struct {
 	conn   Conn
-	source [16]byte
+	source sender.Key
 	place  *list.Element // nil once it has left
 }
 
 // Begin counts a connection as an opening until end is called, if there is room.
 func (o *Openings) Begin(conn Conn) (end func(), ok bool) {
-	w := &waiter{conn: conn, source: session.SourceKey(socket.AddrOf(conn.RemoteAddr()).Addr())}
+	w := &waiter{conn: conn, source: sender.Of(socket.AddrOf(conn.RemoteAddr()).Addr())}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	full := o.waiting.Len() >= o.Max
@@ -46,7 +46,7 @@ func (o *Openings) Begin(conn Conn) (end func(), ok bool) {
 		o.evict()
 	}
 	if o.bySource == nil {
-		o.bySource = map[[16]byte]int{}
+		o.bySource = map[sender.Key]int{}
 	}
 	o.bySource[w.source]++
 	w.place = o.waiting.PushBack(w)

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/postern-proxy/postern/internal/drop"
-	"github.com/postern-proxy/postern/proxy/internal/session"
+	"github.com/postern-proxy/postern/internal/sender"
 )
 
 // crowd bounds something in total, and for each source.
@@ -14,13 +14,13 @@ type crowd struct {
 
 	mu       sync.Mutex
 	size     int
-	bySource map[[16]byte]int
+	bySource map[sender.Key]int
 }
 
 // join counts one more, until leave is first called. The zero address stands for
 // a gateway, which speaks for many sources and so has no limit of its own.
 func (c *crowd) join(source netip.Addr) (leave func(), err error) {
-	key := session.SourceKey(source)
+	key := sender.Of(source)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -29,7 +29,7 @@ func (c *crowd) join(source netip.Addr) (leave func(), err error) {
 	case c.size >= c.total:
 		return nil, drop.ConnectionLimit
 	case c.bySource == nil:
-		c.bySource = map[[16]byte]int{}
+		c.bySource = map[sender.Key]int{}
 	}
 	c.size++
 	c.bySource[key]++
