@@ -6,12 +6,11 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION=unknown
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    go build -trimpath -ldflags "-s -w -X main.stamped=$VERSION" -o /out/ ./cmd/...
+RUN GOOS=$TARGETOS GOARCH=$TARGETARCH deploy/build.sh "$VERSION" /out/usr/local/bin /out/usr/share/doc/postern
+RUN cp --parents /etc/ssl/certs/ca-certificates.crt /usr/share/doc/ca-certificates/copyright /out
 
 FROM scratch
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /out/ /usr/local/bin/
+COPY --from=build /out/ /
 # Probes come from outside the container.
 ENV PATH=/usr/local/bin POSTERN_ADMIN_ADDRESS=:8000
 USER 65532:65532

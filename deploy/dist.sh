@@ -4,10 +4,6 @@
 set -euo pipefail
 
 version=$2
-if [[ ! $version =~ ^[A-Za-z0-9][A-Za-z0-9.+_-]*$ ]]; then
-	echo "The version \"$version\" is not valid: want letters, digits and .+_- as in v1.2.3" >&2
-	exit 2
-fi
 mkdir -p "$1"
 dist=$(cd "$1" && pwd)
 stage=$(mktemp -d)
@@ -16,11 +12,9 @@ trap 'rm -r "$stage"' EXIT
 for target in "${@:3}"; do
 	os=${target%/*} arch=${target#*/}
 	name=postern_${version}_${os}_$arch
-	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -ldflags "-s -w -X main.stamped=$version" -o "$stage/$name/" ./cmd/...
-	cp -R LICENSE README.md docs "$stage/$name"
-	if [[ $os == linux ]]; then
-		cp deploy/systemd/postern@.service "$stage/$name"
-	fi
+	GOOS=$os GOARCH=$arch deploy/build.sh "$version" "$stage/$name" "$stage/$name"
+	# The manual, and the files that it tells an operator to use.
+	tar -cf - README.md docs deploy/{helm,monitoring,systemd} examples/fleets | tar -C "$stage/$name" -xf -
 	if [[ $os == windows ]]; then
 		(cd "$stage" && zip -qr - "$name") >"$dist/$name.zip"
 	else

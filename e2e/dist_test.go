@@ -3,12 +3,14 @@
 package e2e
 
 import (
+	"debug/buildinfo"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -55,6 +57,52 @@ type installed struct {
 func (i installed) Start(cmd *exec.Cmd) error {
 	cmd.Path, cmd.Dir = i.binary, filepath.Dir(i.binary)
 	return cmd.Start()
+}
+
+func TestTheArchiveHoldsTheLicencesOfWhatIsLinkedIn(t *testing.T) {
+	read := func(file string) string { return string(testenv.Must(os.ReadFile(released(t, file)))) }
+	if !strings.Contains(read("LICENSE"), "Apache License") {
+		t.Error("Postern's own licence is missing")
+	}
+	texts := map[string]string{} // by "NAME VERSION"
+	for _, section := range strings.Split(read("THIRD_PARTY_NOTICES"), "\n==== ")[1:] {
+		title, text, _ := strings.Cut(section, " ====\n")
+		title, _, _ = strings.Cut(title, ": ")
+		texts[title] += text
+	}
+	for _, program := range []string{"postern", "postern-load"} {
+		info := testenv.Must(buildinfo.ReadFile(released(t, program)))
+		if len(info.Deps) == 0 {
+			t.Errorf("%s lists no modules", program)
+		}
+		linked := []string{"Go " + info.GoVersion}
+		for _, module := range info.Deps {
+			linked = append(linked, module.Path+" "+module.Version)
+		}
+		for _, title := range linked {
+			if !strings.Contains(strings.ToLower(texts[title]), "copyright") {
+				t.Errorf("%s contains %s, whose licence is missing", program, title)
+			}
+		}
+	}
+	for title := range texts {
+		if strings.HasPrefix(title, "go.uber.org/goleak") {
+			t.Errorf("%s is named, though only tests use it", title)
+		}
+	}
+}
+
+// No test builds the image, so this one guards the list of what it is built from.
+func TestTheImageIsGivenEverySource(t *testing.T) {
+	allowed := strings.Fields(string(testenv.Must(os.ReadFile(testenv.Repo(".dockerignore")))))
+	list := exec.Command("go", "list", "-deps", "./cmd/...")
+	list.Dir = testenv.Repo()
+	packages := map[string]string{"": string(testenv.Must(list.Output()))}
+	eachMatch(t, packages, `postern-proxy/postern/(\w+)`, func(_ string, folder []string) {
+		if !slices.Contains(allowed, "!"+folder[1]) {
+			t.Errorf(".dockerignore keeps out %s", folder[1])
+		}
+	})
 }
 
 func TestTheArchiveHoldsAVersionedProxyThatRelays(t *testing.T) {
