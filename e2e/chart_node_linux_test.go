@@ -54,18 +54,11 @@ func (n *node) start(pod core.Pod, network *netns.Namespace, ip string) *running
 	c := newContainer(t, network, pod.Spec)
 	n.addVolumes(c)
 	n.addNames(c)
-	p := &runningPod{&process{t: t, host: c, cmd: command(context.Background(), spec.Args...), exited: make(chan struct{})}, pod, netip.MustParseAddr(ip)}
+	cmd := command(context.Background(), spec.Args...)
 	if mount := pod.Spec.AutomountServiceAccountToken; mount == nil || *mount {
-		p.cmd.Env = append(p.cmd.Env, n.addAccount(c)...)
+		cmd.Env = append(cmd.Env, n.addAccount(c)...)
 	}
-	p.cmd.Stdout, p.cmd.Stderr = p.process, p.process
-	testenv.Must(0, c.Start(p.cmd))
-	go func() { _ = p.cmd.Wait(); close(p.exited) }()
-	t.Cleanup(func() {
-		if p.kill(); t.Failed() {
-			t.Logf("%s:\n%s", spec.Args, p.logs())
-		}
-	})
+	p := &runningPod{spawn(t, c, cmd), pod, netip.MustParseAddr(ip)}
 	for _, probe := range []*core.HTTPGetAction{spec.LivenessProbe.HTTPGet, spec.ReadinessProbe.HTTPGet} {
 		p.admin = netip.AddrPortFrom(netip.MustParseAddr(cmp.Or(probe.Host, ip)), p.port(probe.Port.String(), core.ProtocolTCP))
 		p.awaitStatus(probe.Path, http.StatusOK)

@@ -126,11 +126,21 @@ func (thisHost) Visit(openSockets func())  { openSockets() }
 
 func launchOn(t *testing.T, on host, env []string, args ...string) *process {
 	t.Helper()
-	p := &process{t: t, host: on, cmd: command(context.Background(), args...), admin: freeAddr(t), exited: make(chan struct{})}
+	cmd, admin := command(context.Background(), args...), freeAddr(t)
 	if i := slices.Index(args, "--admin-address"); i >= 0 {
-		p.admin, _ = netip.ParseAddrPort(args[i+1])
+		admin, _ = netip.ParseAddrPort(args[i+1])
 	}
-	p.cmd.Env = append(append(p.cmd.Env, "POSTERN_ADMIN_ADDRESS="+p.admin.String()), env...)
+	cmd.Env = append(append(cmd.Env, "POSTERN_ADMIN_ADDRESS="+admin.String()), env...)
+	p := spawn(t, on, cmd)
+	p.admin = admin
+	p.awaitStatus("/live", http.StatusOK)
+	return p
+}
+
+// spawn starts cmd, and shows what it printed if the test fails.
+func spawn(t *testing.T, on host, cmd *exec.Cmd) *process {
+	t.Helper()
+	p := &process{t: t, host: on, cmd: cmd, exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = p, p
 	if err := on.Start(p.cmd); err != nil {
 		t.Fatal(err)
@@ -142,10 +152,9 @@ func launchOn(t *testing.T, on host, env []string, args ...string) *process {
 			t.Error("the race detector fired")
 		}
 		if t.Failed() {
-			t.Logf("postern %s:\n%s", strings.Join(args, " "), p.logs())
+			t.Logf("%s %s:\n%s", filepath.Base(cmd.Path), strings.Join(cmd.Args[1:], " "), p.logs())
 		}
 	})
-	p.awaitStatus("/live", http.StatusOK)
 	return p
 }
 
