@@ -106,3 +106,12 @@ func TestStrangersNeedTheAdminToken(t *testing.T) {
 		t.Errorf("with a missing file: got %+v", got)
 	}
 }
+
+func TestBadMetricsPrefixes(t *testing.T) {
+	t.Parallel()
+	for _, prefix := range []string{"", "my-game", "9lives", "go", "process_"} {
+		if got := run(t, "proxy", "--metrics-prefix", prefix); got.code != 2 || !strings.Contains(got.stderr, "--metrics-prefix: ") {
+			t.Errorf("%q: got %+v", prefix, got)
+		}
+	}
+}

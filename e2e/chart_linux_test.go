@@ -210,9 +210,10 @@ spec:
     - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`
 
 func (r *release) defineServiceMonitors() *release {
-	testenv.Eventually(r.t, "ServiceMonitors are served", func() bool {
+	// Helm learns of a kind through discovery, which lags behind the CRD.
+	testenv.Eventually(r.t, "helm to know ServiceMonitors", func() bool {
 		_, _ = r.kube.Try(http.MethodPost, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", []byte(serviceMonitorCRD))
-		_, err := r.kube.Try(http.MethodGet, "/apis/monitoring.coreos.com/v1/servicemonitors", nil)
+		_, err := helm(r.t, "install", "trial", chartFolder, someImage, "--set=serviceMonitor.enabled=true", "--dry-run=server", r.kubeconfig())
 		return err == nil
 	})
 	return r

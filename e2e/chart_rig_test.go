@@ -49,10 +49,14 @@ func (r *release) install(values string) *release {
 
 func (r *release) helm(args ...string) {
 	r.t.Helper()
-	output, err := helm(r.t, append(args, "--kubeconfig", r.kube.Kubeconfig(r.t, r.kube.Address, r.namespace, ""))...)
+	output, err := helm(r.t, append(args, r.kubeconfig())...)
 	if err != nil || strings.Contains(output, "unknown field") {
 		r.t.Fatalf("helm %s: %v: %s", args, err, output)
 	}
+}
+
+func (r *release) kubeconfig() (flag string) {
+	return "--kubeconfig=" + r.kube.Kubeconfig(r.t, r.kube.Address, r.namespace, "")
 }
 
 // path takes a group with its version, and a resource with an optional name.

@@ -16,7 +16,7 @@ func TestQuilkinsDashboardHasData(t *testing.T) {
 	if !ok {
 		testenv.Optional(t, "%s", dashboard)
 	}
-	p := startProxy(t, "--metrics-prefix", "quilkin", "--to", gametest.Echo(t, "127.0.0.1", "").Addr.String(), "--idle-timeout", "200ms")
+	p := startProxy(t, "--metrics-prefix", "quilkin", "--to", gametest.Echo(t, "127.0.0.1", "").Addr.String(), "--idle-timeout", "5s")
 	prometheus := promtest.Start(t, []netip.AddrPort{p.admin})
 
 	// Only now, so that the rates see the counters rise.
@@ -31,14 +31,5 @@ func TestQuilkinsDashboardHasData(t *testing.T) {
 	prometheus.Await(`sum(quilkin_bytes_total{event="write"}) == 5`)
 	if left, err := prometheus.Query(`{__name__=~"postern_.*"}`); err != nil || len(left) > 0 {
 		t.Errorf("series that kept the old prefix: %v, %v", left, err)
-	}
-}
-
-func TestBadMetricsPrefixes(t *testing.T) {
-	t.Parallel()
-	for _, prefix := range []string{"", "my-game", "9lives", "go", "process_"} {
-		if got := run(t, "proxy", "--metrics-prefix", prefix); got.code != 2 || !strings.Contains(got.stderr, "--metrics-prefix: ") {
-			t.Errorf("%q: got %+v", prefix, got)
-		}
 	}
 }

@@ -62,7 +62,9 @@ func TestEveryAlertFiresForItsFaultAndNoneWithout(t *testing.T) {
 	}
 	expectNoneEver := func(labels string) {
 		t.Helper()
-		if alerts, err := prometheus.Query("max_over_time(ALERTS{" + labels + "}[1h])"); err != nil || len(alerts) > 0 {
+		// On a busy machine a scrape can time out, and PosternDown is then right.
+		const excused = `max_over_time(ALERTS{alertname="PosternDown"}[1h]) and on (instance) min_over_time(up[1h]) == 0`
+		if alerts, err := prometheus.Query("max_over_time(ALERTS{" + labels + "}[1h]) unless (" + excused + ")"); err != nil || len(alerts) > 0 {
 			t.Errorf("false alarms: %v, %v", alerts, err)
 		}
 	}

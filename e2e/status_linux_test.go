@@ -65,7 +65,7 @@ func TestStatusPageInChromium(t *testing.T) {
 	b.awaitText("#range", "1–25 of 1,000")
 	b.enter("#search", "ARENA-777")
 	b.awaitText("#servers tr", "arena-777 standby")
-	b.call("Page.reload", params{})
+	b.reload()
 	b.awaitText("#states", "all 1 standby 1")
 	b.enter("#search", "no such name")
 	b.awaitText("#no-matches", "No server matches")

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -65,6 +66,14 @@ type answer struct {
 
 func (b *tab) call(method string, with params) answer {
 	b.t.Helper()
+	result, err := b.try(method, with)
+	if err != nil {
+		b.t.Fatalf("%s: %v", method, err)
+	}
+	return result
+}
+
+func (b *tab) try(method string, with params) (answer, error) {
 	ctx, cancel := context.WithTimeout(b.t.Context(), testenv.Patience)
 	defer cancel()
 	b.calls++
@@ -81,13 +90,26 @@ func (b *tab) call(method string, with params) answer {
 	for err == nil && reply.ID != b.calls { // events come in between
 		err = wsjson.Read(ctx, b.conn, &reply)
 	}
-	if err != nil || reply.Error != nil {
-		b.t.Fatalf("%s: %v %s", method, err, reply.Error)
+	if err == nil && reply.Error != nil {
+		err = errors.New(string(reply.Error))
 	}
-	return reply.Result
+	return reply.Result, err
 }
 
-func (b *tab) visit(url string) { b.call("Page.navigate", params{"url": url}) }
+func (b *tab) visit(url string) { b.load("Page.navigate", params{"url": url}) }
+func (b *tab) reload()          { b.load("Page.reload", params{}) }
+
+// load returns once the next page has replaced this one. Until then, a script
+// may meet either, or be cut off.
+func (b *tab) load(method string, with params) {
+	b.t.Helper()
+	b.eval("window.outgoing = true")
+	b.call(method, with)
+	testenv.Eventually(b.t, "the page to load", func() bool {
+		loaded, err := b.try("Runtime.evaluate", params{"expression": `!window.outgoing && document.readyState === "complete"`})
+		return err == nil && loaded.Result.Value == true
+	})
+}
 
 // eval returns a script's value as text, which is <nil> if it throws.
 func (b *tab) eval(script string, args ...any) string {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/cmd/postern-load/internal/load"
+	"github.com/postern-proxy/postern/internal/gametest"
 	"github.com/postern-proxy/postern/internal/testenv"
 )
 
@@ -139,7 +141,7 @@ func TestWrongUsage(t *testing.T) {
 }
 
 func TestEchoReportsATakenPortAndStopsOnRequest(t *testing.T) {
-	taken := testenv.Must(net.Listen("tcp", "127.0.0.1:0"))
+	taken := testenv.Must(net.Listen("tcp", fmt.Sprint("127.0.0.1:", gametest.FreePort(t))))
 	defer taken.Close()
 	ctx, stop := context.WithCancel(t.Context())
 	stop()

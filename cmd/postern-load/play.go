@@ -38,7 +38,7 @@ func play(flags *pflag.FlagSet) func(context.Context, io.Writer, io.Writer) erro
 		return nil
 	})
 	tokenAt := option(flags, "token-at", "", "suffix", oneOf("suffix", "prefix"), "`suffix|prefix` of each datagram; a TCP stream starts with it")
-	timeout := option(flags, "timeout", "", "2s", upToADay, "`TIME` to wait for a connection, and for the last echoes")
+	timeout := option(flags, "timeout", "", "2s", upToADay, "`TIME` to wait for a TCP connection, and for the last echoes")
 	maxLoss := option(flags, "max-loss", "", "100", percent, "exit 1 if more than this `PERCENT` is lost")
 	output := option(flags, "output", "o", "text", oneOf("text", "json"), "`text|json`")
 

@@ -17,7 +17,7 @@ type Options struct {
 	Size             int           // of a message, without its token; at least MinSize
 	Tokens           []string      // handed to the players in turn
 	TokenFirst       bool          // in datagrams; a stream always starts with it
-	Timeout          time.Duration // for a connection, and for the last echoes
+	Timeout          time.Duration // for a TCP connection, and for the last echoes
 }
 
 // A Game is a set of connected players.
@@ -31,7 +31,10 @@ type Game struct {
 // Connect gives each player a socket of its own.
 func Connect(ctx context.Context, options Options) (*Game, error) {
 	g := &Game{Options: options}
-	dialer, address := net.Dialer{Timeout: g.Timeout}, g.Address
+	dialer, address := net.Dialer{}, g.Address
+	if g.Network == "tcp" { // a UDP socket waits for no peer
+		dialer.Timeout = g.Timeout
+	}
 	for n := range g.Players {
 		conn, err := dialer.DialContext(ctx, g.Network, address)
 		if err == nil {
