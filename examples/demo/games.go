@@ -43,7 +43,7 @@ status:
 
 // serveGame starts a server that says what it heard, and returns its port.
 func serveGame(name string) (string, error) {
-	udp, tcp, err := listen(freePort("0"))
+	udp, tcp, err := listen(7100)
 	if err != nil {
 		return "", err
 	}
@@ -78,17 +78,3 @@ func answer(name string, conn net.Conn) {
 		fmt.Fprintf(conn, "%s heard %s\n", name, buf[:n])
 	}
 }
-
-func listen(port string) (net.PacketConn, net.Listener, error) {
-	tcp, err := net.Listen("tcp", "127.0.0.1:"+port)
-	if err != nil {
-		return nil, nil, err
-	}
-	udp, err := net.ListenPacket("udp", tcp.Addr().String())
-	if err != nil {
-		tcp.Close()
-	}
-	return udp, tcp, err
-}
-
-func portOf(l net.Listener) string { return fmt.Sprint(l.Addr().(*net.TCPAddr).Port) }

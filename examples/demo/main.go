@@ -52,7 +52,7 @@ func run(ctx context.Context, postern string, stay bool) error {
 		return err
 	}
 
-	port, admin := freePort("7777"), "127.0.0.1:"+freePort("8000")
+	port, admin := freePort(7777), "127.0.0.1:"+freePort(8000)
 	proxy := show(exec.Command(postern, append([]string{"proxy", "--token-suffix", "3", "--bind", "127.0.0.1",
 		"--port", port, "--admin-address", admin, "--log-level", "warn"}, selection...)...))
 	if err := proxy.Start(); err != nil {
@@ -73,8 +73,9 @@ func run(ctx context.Context, postern string, stay bool) error {
 	if err != nil {
 		return err
 	}
+	fmt.Println("\nThese tokens are short, to be easy to type. 3 bytes can be guessed: give real players 16 random ones.")
 	if !stay {
-		fmt.Println("\nAll went as it should. To try it by hand: make demo DEMO=--stay")
+		fmt.Println("All went as it should. To try it by hand: make demo DEMO=--stay")
 		return nil
 	}
 	fmt.Printf(toTry, port, admin, file)
@@ -87,8 +88,8 @@ Still running, until Ctrl-C. In another terminal, try:
 
   printf 'helloabc' | nc -u -w1 127.0.0.1 %[1]s
   printf 'xyzhello' | nc -w1 127.0.0.1 %[1]s
-  curl -s http://%[2]s/metrics | grep '^postern_packets' | grep -v -e ' 0$' -e duration
 
+The status page, with the reason for each drop, is at http://%[2]s
 The proxy follows edits to %[3]s
 `
 
@@ -98,20 +99,8 @@ func show(cmd *exec.Cmd) *exec.Cmd {
 	return cmd
 }
 
-// freePort returns the preferred port, or another if that is taken.
-func freePort(preferred string) string {
-	for _, port := range []string{preferred, "0", "0", "0"} {
-		if udp, tcp, err := listen(port); err == nil {
-			udp.Close()
-			tcp.Close()
-			return portOf(tcp)
-		}
-	}
-	return preferred
-}
-
 func awaitReady(admin string) error {
-	for range 600 {
+	for range 1200 {
 		if response, err := http.Get("http://" + admin + "/ready"); err == nil {
 			if response.Body.Close(); response.StatusCode == http.StatusOK {
 				return nil
@@ -136,7 +125,7 @@ func play(network, door, message, token, want string) error {
 	if want == "" {
 		wait = 300 * time.Millisecond
 	}
-	_ = conn.SetDeadline(time.Now().Add(wait))
+	_ = conn.SetReadDeadline(time.Now().Add(wait))
 	if _, err := conn.Write([]byte(sent)); err != nil {
 		return err
 	}

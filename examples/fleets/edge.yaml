@@ -1,7 +1,7 @@
 # Game servers with no host port, which players reach only through a proxy in
 # the cluster. Run that proxy under the ServiceAccount below:
 #
-#   postern proxy --agones --selector agones.dev/fleet=arena --token-suffix 3
+#   postern proxy --agones --selector agones.dev/fleet=arena --token-suffix 16
 #
 # Replace the image with your own. See docs/agones.md. With the Helm chart, which
 # brings its own RBAC, start from private.yaml.

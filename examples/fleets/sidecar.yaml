@@ -22,6 +22,7 @@ spec:
               image: registry.example/your-game:1
             - name: postern
               image: registry.example/your-postern-image:1
+              # 3 bytes are easy to type, and can be guessed: make it 16 for real players.
               args: [proxy, --agones-sdk, "--to=127.0.0.1:7654", --token-suffix=3]
               resources:
                 requests: {cpu: 50m, memory: 32Mi}

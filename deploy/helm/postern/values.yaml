@@ -26,7 +26,7 @@ agones:
 
 tokens: # from the annotation quilkin.dev/tokens
   enabled: true
-  size: 16 # bytes
+  size: 16 # bytes, exactly; a short token can be guessed
   at: suffix # or prefix
 
 tickets: # in place of tokens
