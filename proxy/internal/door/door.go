@@ -83,7 +83,20 @@ func (ds *Doors) To(find func(*route.Table) *route.Endpoint, by route.Credential
 
 // Dedicated returns the door of a dedicated port.
 func (ds *Doors) Dedicated(port uint16) *Door {
-	return ds.To(func(t *route.Table) *route.Endpoint { return t.ByPort(port) }, route.Credential{Port: port}, drop.NoRoute)
+	return &Door{Doors: ds, Kind: Direct, pick: func(p *filters.Packet) error {
+		var server *route.Endpoint
+		if p.Admitted != nil { // a session ends when its server loses the port, so it spares the look-up
+			server, _ = p.Admitted(nil)
+		}
+		if server == nil {
+			server = p.Routes.ByPort(port)
+		}
+		if server == nil {
+			return drop.NoRoute
+		}
+		p.Admit(server, route.Credential{Port: port})
+		return nil
+	}}
 }
 
 // Trusts reports whether a peer may say, at this door, who a packet is from.

@@ -35,8 +35,7 @@ func (b *batch) Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error) {
 	// Keep a copy that Go's poller does not know, or each packet would wake it too.
 	defer conn.Close()
 	t := &descriptor{path: b, worker: b.workers[lane%len(b.workers)]}
-	s := newSocket(conn, owner, t)
-	t.id = s.id
+	s := t.socket.init(conn, owner, t)
 	err := control(conn, func(fd int) (err error) {
 		if owner != nil && s.Addr.Addr().IsUnspecified() {
 			if err := askForDestination(fd, s.Addr.Addr().Is4()); err != nil {
@@ -91,9 +90,9 @@ func (b *batch) Close() {
 // descriptor counts its users, so that its number is not reused under a worker
 // that is about to send on it.
 type descriptor struct {
+	socket Socket
 	fd     int
 	users  atomic.Int32
-	id     uint32
 	path   *batch
 	worker *worker
 
@@ -118,7 +117,7 @@ func (d *descriptor) release() {
 }
 
 func (d *descriptor) Close() {
-	if d.path.remove(d.id) {
+	if d.path.remove(d.socket.id) {
 		// Closing alone would leave it in the set while another process has a copy.
 		_ = d.worker.watch(unix.EPOLL_CTL_DEL, d)
 		d.release()

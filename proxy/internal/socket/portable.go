@@ -39,8 +39,7 @@ func NewPortable(workers int, newHandler func() Handler) (Path, error) {
 
 func (p *portable) Serve(conn *net.UDPConn, lane int, owner any) (*Socket, error) {
 	t := &netTransport{path: p, conn: conn, lane: &p.lanes[lane%len(p.lanes)]}
-	s := newSocket(conn, owner, t)
-	t.id = s.id
+	s := t.socket.init(conn, owner, t)
 	if owner != nil && s.Addr.Addr().IsUnspecified() {
 		localaddr.Ask(conn)
 	}
@@ -67,8 +66,8 @@ func (p *portable) setResumed(resumed bool) {
 	defer p.state.Unlock()
 	if p.resumed != resumed {
 		p.resumed = resumed
-		for entry := range p.open.Values() {
-			p.control(entry.Socket)
+		for s := range p.open.Values() {
+			p.control(s)
 		}
 	}
 }
@@ -115,10 +114,10 @@ func read(conn *net.UDPConn, s *Socket, lane *lane) {
 }
 
 type netTransport struct {
-	path *portable
-	id   uint32
-	conn *net.UDPConn
-	lane *lane
+	socket Socket
+	path   *portable
+	conn   *net.UDPConn
+	lane   *lane
 }
 
 func (t *netTransport) send(_ *scratch, out []message) (int, error) {
@@ -135,7 +134,7 @@ func (t *netTransport) FD() (n int) {
 }
 
 func (t *netTransport) Close() {
-	if t.path.remove(t.id) {
+	if t.path.remove(t.socket.id) {
 		t.conn.Close()
 	}
 }

@@ -9,16 +9,11 @@ import (
 
 // registry knows a path's open sockets, and keeps the overflows of closed ones.
 type registry struct {
-	open index.Map[uint32, registered] // by socket id
+	open index.Map[uint32, Socket] // by socket id
 
 	mu             sync.Mutex
 	closed         bool
 	owned, unowned uint64
-}
-
-type registered struct {
-	*Socket
-	counted uint32 // the kernel's count, which wraps
 }
 
 func (r *registry) add(s *Socket) error {
@@ -27,7 +22,8 @@ func (r *registry) add(s *Socket) error {
 	if r.closed {
 		return net.ErrClosed
 	}
-	r.open.Set(s.id, &registered{Socket: s, counted: overflows(s.FD())})
+	s.counted = overflows(s.FD())
+	r.open.Set(s.id, s)
 	return nil
 }
 
@@ -36,32 +32,32 @@ func (r *registry) add(s *Socket) error {
 func (r *registry) remove(id uint32) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	entry := r.open.Get(id)
-	if entry != nil {
-		r.count(entry)
+	s := r.open.Get(id)
+	if s != nil {
+		r.count(s)
 		r.open.Delete(id)
 	}
-	return entry != nil
+	return s != nil
 }
 
-func (r *registry) count(entry *registered) {
-	total, now := &r.unowned, overflows(entry.FD())
-	if entry.Owner != nil {
+func (r *registry) count(s *Socket) {
+	total, now := &r.unowned, overflows(s.FD())
+	if s.Owner != nil {
 		total = &r.owned
 	}
-	*total += uint64(now - entry.counted)
-	entry.counted = now
+	*total += uint64(now - s.counted)
+	s.counted = now
 }
 
 func (r *registry) Overflows() (owned, unowned uint64) {
 	// The lock is taken per socket, because a worker that opens one waits for it.
-	for entry := range r.open.Values() {
-		if !entry.stirred.Swap(false) {
+	for s := range r.open.Values() {
+		if !s.stirred.Swap(false) {
 			continue
 		}
 		r.mu.Lock()
-		if r.open.Get(entry.id) == entry {
-			r.count(entry)
+		if r.open.Get(s.id) == s {
+			r.count(s)
 		}
 		r.mu.Unlock()
 	}
@@ -74,8 +70,8 @@ func (r *registry) closeAll() {
 	r.mu.Lock()
 	r.closed = true
 	r.mu.Unlock()
-	for entry := range r.open.Values() {
-		entry.Close()
+	for s := range r.open.Values() {
+		s.Close()
 	}
 }
 

@@ -64,6 +64,7 @@ type Socket struct {
 
 	id      uint32
 	stirred atomic.Bool // it has been read since its overflows were
+	counted uint32      // the kernel's count of those, which wraps; the registry's lock guards it
 	transport
 }
 
@@ -79,8 +80,11 @@ type transport interface {
 
 var lastID atomic.Uint32
 
-func newSocket(conn *net.UDPConn, owner any, t transport) *Socket {
-	return &Socket{Addr: AddrOf(conn.LocalAddr()), Owner: owner, id: lastID.Add(1), transport: t}
+// init fills in a Socket that lies inside its transport, which saves a cache miss
+// on each use when there are thousands.
+func (s *Socket) init(conn *net.UDPConn, owner any, t transport) *Socket {
+	s.Addr, s.Owner, s.id, s.transport = AddrOf(conn.LocalAddr()), owner, lastID.Add(1), t
+	return s
 }
 
 // LocalAddr returns our end in full.

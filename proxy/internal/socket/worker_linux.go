@@ -57,7 +57,7 @@ func newWorker(sockets *registry, handle Handler) (*worker, error) {
 
 func (w *worker) watch(op int, d *descriptor) error {
 	return controlRaw(w.raw, func(epoll int) error {
-		event := unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(d.id)}
+		event := unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(d.socket.id)}
 		return os.NewSyscallError("epoll_ctl", unix.EpollCtl(epoll, op, d.fd, &event))
 	})
 }
@@ -91,7 +91,7 @@ func (w *worker) round(epoll uintptr) (more bool) {
 		return true
 	}
 	for _, event := range w.events[:ready] {
-		if entry := w.sockets.open.Get(uint32(event.Fd)); entry != nil && w.receive(entry.Socket) {
+		if s := w.sockets.open.Get(uint32(event.Fd)); s != nil && w.receive(s) {
 			more = true
 		}
 		if w.filled == batchSize {
