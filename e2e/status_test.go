@@ -109,3 +109,13 @@ func TestServersWithNoWayInAreWarnedOf(t *testing.T) {
 		}
 	}
 }
+
+func TestTokensOfTheWrongSizeAreWarnedOf(t *testing.T) {
+	t.Parallel()
+	servers := serversFile(t,
+		kubetest.GameServer{Name: "fine", UDP: 1, Tokens: []string{"four"}},
+		kubetest.GameServer{Name: "long", UDP: 1, Tokens: []string{"also", "sixsix"}},
+		kubetest.GameServer{Name: "short", UDP: 1, Tokens: []string{"abc"}})
+	startProxy(t, "--gameservers-file", servers, "--token-prefix", "4").awaitPage("/status.json", "not 4 bytes long: 2 (", "games/long)")
+	startProxy(t, "--gameservers-file", servers, "--token-prefix", "4", "--web-port", fmt.Sprint(freeAddr(t).Port())).awaitPage("/status.json", `"warnings":[]`)
+}

@@ -23,8 +23,15 @@ func (p *proxyFlags) describe(relay *proxy.Proxy) status.Config {
 	return status.Config{
 		Process: status.Process{Role: "proxy", Datapath: string(relay.Datapath()), Doors: p.doors(relay.Addr())},
 		Metrics: relay.Metrics(), Refusal: relay.Refusal, Sessions: relay.Sessions,
-		Domain: p.options.Domain, Warnings: p.warnings,
+		Domain: p.options.Domain, Warnings: p.warnings, TokenSize: p.tokenSize(),
 	}
+}
+
+func (p *proxyFlags) tokenSize() int {
+	if p.web.options.Port != 0 { // the web door takes any size
+		return 0
+	}
+	return max(p.sources.tokenSuffix, p.sources.tokenPrefix)
 }
 
 func (a *agentFlags) describe(server *feed.Server) status.Config {

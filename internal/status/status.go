@@ -38,6 +38,8 @@ type Config struct {
 	Domain   string
 	Sessions func(route.ID) int
 	Warnings func() []string
+	// TokenSize is the one size of token that can admit a player, if there is one.
+	TokenSize int
 }
 
 // Process is what stays the same while a process runs.

@@ -1,11 +1,8 @@
 package status
 
 import (
-	"fmt"
 	"net/http"
 	"time"
-
-	"github.com/postern-proxy/postern/route"
 )
 
 // summary is /status.json. Its size does not grow with the number of servers.
@@ -40,20 +37,6 @@ func (b *board) serveSummary(w http.ResponseWriter, _ *http.Request) {
 	}
 	s.History, s.Drops = b.history.read()
 	writeJSON(w, s)
-}
-
-func (b *board) warnings(stats route.Stats) []string {
-	warnings := []string{}
-	if b.Warnings != nil {
-		warnings = append(warnings, b.Warnings()...)
-	}
-	if stats.Conflicts > 0 {
-		warnings = append(warnings, fmt.Sprintf("tokens that two clusters claim, and that go to neither: %d (the log names the servers)", stats.Conflicts))
-	}
-	if stats.ClaimConflicts > 0 {
-		warnings = append(warnings, fmt.Sprintf("ports or host names that two servers claim: %d (search the servers for \"lost\")", stats.ClaimConflicts))
-	}
-	return warnings
 }
 
 func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }

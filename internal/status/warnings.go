@@ -1,0 +1,41 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/postern-proxy/postern/route"
+)
+
+func (b *board) warnings(stats route.Stats) []string {
+	warnings := []string{}
+	if b.Warnings != nil {
+		warnings = append(warnings, b.Warnings()...)
+	}
+	if stats.Conflicts > 0 {
+		warnings = append(warnings, fmt.Sprintf("tokens that two clusters claim, and that go to neither: %d (the log names the servers)", stats.Conflicts))
+	}
+	if stats.ClaimConflicts > 0 {
+		warnings = append(warnings, fmt.Sprintf("ports or host names that two servers claim: %d (search the servers for \"lost\")", stats.ClaimConflicts))
+	}
+	if misfits, first := b.misfits(); misfits > 0 {
+		warnings = append(warnings, fmt.Sprintf("servers with a token that no player can use, because it is not %d bytes long: %d (the first is %v)", b.TokenSize, misfits, first.ID))
+	}
+	return warnings
+}
+
+// misfits counts the servers that hold a token of the wrong size. Their players'
+// packets are dropped as unknown, though the token is there for all to see.
+func (b *board) misfits() (count int, first *route.Endpoint) {
+	if b.TokenSize == 0 {
+		return 0, nil
+	}
+	for e := range b.Routes.All() {
+		if slices.ContainsFunc(e.Tokens, func(token string) bool { return len(token) != b.TokenSize }) {
+			if count++; first == nil || byName(e, first) < 0 {
+				first = e
+			}
+		}
+	}
+	return count, first
+}
