@@ -68,7 +68,7 @@ func TestDocsShowOnlyFlagsThatExist(t *testing.T) {
 	})
 
 	// A flag that stands alone is Postern's, except on the pages about other programs.
-	pages, foreign := manual(t, ".md"), []string{"--set", "--platform"} // Helm's and Docker's
+	pages, foreign := manual(t, ".md"), []string{"--set", "--force", "--server-side", "--platform"} // Helm's and Docker's
 	for _, page := range []string{"from-quilkin", "load-testing", "performance"} {
 		delete(pages, "docs/"+page+".md")
 	}
