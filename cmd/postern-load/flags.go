@@ -1,6 +1,9 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -9,6 +12,41 @@ import (
 
 	"github.com/postern-proxy/postern/internal/value"
 )
+
+// parse reads the arguments, then the environment for the flags that they leave out.
+func parse(flags *pflag.FlagSet, args []string) error {
+	set := func(flag *pflag.Flag, where, typed string) error {
+		flag.Changed = true
+		// Not flags.Set, whose error would quote a token.
+		if err := flag.Value.Set(typed); err != nil {
+			return fmt.Errorf("%s: %w", where, err)
+		}
+		return nil
+	}
+	err := flags.ParseAll(args, func(flag *pflag.Flag, typed string) error { return set(flag, "--"+flag.Name, typed) })
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
+		var names []string
+		flags.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+		err = fmt.Errorf("%w%s", err, didYouMean(unknown.GetSpecifiedName(), "--", names))
+	}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		name := "POSTERN_LOAD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if typed := os.Getenv(name); err == nil && !flag.Changed && typed != "" {
+			err = set(flag, name, typed)
+		}
+	})
+	if err != nil {
+		return usageError{err}
+	}
+	return nil
+}
+
+func didYouMean(typed, dashes string, names []string) string {
+	if nearest, found := value.Nearest(typed, names...); found {
+		return " (did you mean " + dashes + nearest + "?)"
+	}
+	return ""
+}
 
 // option declares a flag whose text, and preset, go through a function.
 func option[T any](flags *pflag.FlagSet, name, short, preset string, parse func(string) (T, error), usage string) *T {

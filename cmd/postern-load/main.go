@@ -6,9 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/signal"
-	"strings"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -31,6 +32,8 @@ var commands = map[string]command{"echo": echo, "play": play}
 // usageError is a mistake on the command line, as opposed to a failure.
 type usageError struct{ error }
 
+func (e usageError) Unwrap() error { return e.error }
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends it at once
@@ -42,8 +45,12 @@ func dispatch(ctx context.Context, args []string, stdout, stderr io.Writer) (exi
 		fmt.Fprint(stdout, usage)
 		return 0
 	}
-	if len(args) == 0 || commands[args[0]] == nil {
+	if len(args) == 0 {
 		fmt.Fprint(stderr, usage)
+		return 2
+	}
+	if commands[args[0]] == nil {
+		fmt.Fprintf(stderr, "postern-load: unknown command %q%s\n\n%s", args[0], didYouMean(args[0], "", slices.Sorted(maps.Keys(commands))), usage)
 		return 2
 	}
 	flags := pflag.NewFlagSet(args[0], pflag.ContinueOnError)
@@ -66,29 +73,4 @@ func dispatch(ctx context.Context, args []string, stdout, stderr io.Writer) (exi
 		return 2
 	}
 	return 1
-}
-
-func (e usageError) Unwrap() error { return e.error }
-
-// parse reads the arguments, then the environment for the flags that they leave out.
-func parse(flags *pflag.FlagSet, args []string) error {
-	set := func(flag *pflag.Flag, where, typed string) error {
-		flag.Changed = true
-		// Not flags.Set, whose error would quote a token.
-		if err := flag.Value.Set(typed); err != nil {
-			return fmt.Errorf("%s: %w", where, err)
-		}
-		return nil
-	}
-	err := flags.ParseAll(args, func(flag *pflag.Flag, typed string) error { return set(flag, "--"+flag.Name, typed) })
-	flags.VisitAll(func(flag *pflag.Flag) {
-		name := "POSTERN_LOAD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if typed := os.Getenv(name); err == nil && !flag.Changed && typed != "" {
-			err = set(flag, name, typed)
-		}
-	})
-	if err != nil {
-		return usageError{err}
-	}
-	return nil
 }

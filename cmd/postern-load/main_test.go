@@ -7,10 +7,14 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/spf13/pflag"
 
 	"github.com/postern-proxy/postern/cmd/postern-load/internal/load"
 	"github.com/postern-proxy/postern/internal/gametest"
@@ -130,12 +134,32 @@ func TestWrongUsage(t *testing.T) {
 		"play 127.0.0.1:1 --players 0":    "--players",
 		"play 127.0.0.1:1 --duration 25h": "24h",
 		"play 127.0.0.1:1 -t secret!":     "base64",
+		"paly":                            "did you mean play?",
+		"play 127.0.0.1:1 --player 3":     "did you mean --players?",
 		"echo --protocol sctp":            "udp",
 	} {
 		var stderr strings.Builder
 		code := dispatch(t.Context(), strings.Fields(args), io.Discard, &stderr)
 		if said := stderr.String(); code != 2 || !strings.Contains(said, want) || strings.Contains(said, "secret") {
 			t.Errorf("%q: exit %d, %s", args, code, said)
+		}
+	}
+}
+
+func TestTheManualHasEveryFlagAndNoOther(t *testing.T) {
+	page := string(testenv.Must(os.ReadFile(testenv.Repo("docs", "load-testing.md"))))
+	for name, declare := range commands {
+		var declared, shown []string
+		flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
+		declare(flags)
+		flags.VisitAll(func(flag *pflag.Flag) { declared = append(declared, flag.Name) })
+		_, section, _ := strings.Cut(page, "## `"+name)
+		section, _, _ = strings.Cut(section, "\n## ")
+		for _, row := range regexp.MustCompile("`--([a-z-]+)` \\| [`\\w]").FindAllStringSubmatch(section, -1) {
+			shown = append(shown, row[1])
+		}
+		if slices.Sort(shown); !slices.Equal(shown, declared) {
+			t.Errorf("%s has the flags %s, and the manual %s", name, declared, shown)
 		}
 	}
 }
