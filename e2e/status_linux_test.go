@@ -30,7 +30,7 @@ func TestStatusPageInChromium(t *testing.T) {
 	// By a name, so that the page and all that it loads need the token.
 	b := openTab(t, ns, "--host-resolver-rules=MAP admin.example 127.0.0.1")
 	b.visit(fmt.Sprintf("http://operator:%s@admin.example:%d/", password, p.admin.Port()))
-	b.awaitText("#readiness", "ready")
+	b.awaitText("#readiness .good", "ready")
 	b.awaitText("#no-servers", "No servers yet")
 	b.awaitText("#no-drops", "Nothing has been dropped")
 	b.awaitText("#doors", fmt.Sprint(port.Port(), " UDP, TCP"))

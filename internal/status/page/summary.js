@@ -10,7 +10,7 @@ export function showSummary(s) {
   byId("role").textContent = s.role;
   const about = [s.version, s.datapath && `${s.datapath} datapath`, `up ${duration(s.uptime_seconds)}`];
   fill("about", [new Text(about.filter(Boolean).join(" · "))]);
-  fill("readiness", [make("span", s.ready ? "pill good" : "pill warn", s.not_ready ?? "ready")]);
+  fill("readiness", [make("span", s.ready ? "pill good" : "pill warn", s.ready ? "ready" : `not ready: ${s.not_ready}`)]);
   fill("warnings", s.warnings.map((warning) => make("p", "notice warn", warning)));
   fill("sources", s.sources.map(sourceRow));
   fill("doors", s.doors.map((door) => row(cell(door.for), cell(make("code", "", door.address)), numberCell(door.protocol))));
