@@ -1,16 +1,12 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/postern-proxy/postern/filters"
-	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/internal/status"
 	"github.com/postern-proxy/postern/internal/upstream"
 	"github.com/postern-proxy/postern/provider/feed"
@@ -82,42 +78,4 @@ func (p *proxyFlags) warnings() (warnings []string) {
 // picksServers gives Match the benefit of the doubt. Capture is a router too, but picks none.
 func picksServers(f filters.Filter) bool {
 	return slices.Contains([]string{"TokenRouter", "Ticket", "LoadBalancer", "Match"}, f.Traits().Name)
-}
-
-// introduce logs what the process is, and adds the status page to the admin port's.
-func (s *service) introduce(ctx context.Context) {
-	c := s.about
-	c.Version, c.Routes, c.Sources, c.Ready = version(), s.routes, s.sources, s.ready
-	var names []string
-	for _, source := range s.sources() {
-		names = append(names, source.Name)
-	}
-	facts := []any{"version", c.Version, "sources", strings.Join(names, ", ")}
-	if c.Datapath != "" {
-		facts = append(facts, "datapath", c.Datapath)
-	}
-	s.log.Info("starting the "+c.Role, facts...)
-	for _, door := range c.Doors {
-		s.log.Info("listening for "+door.For, "address", door.Address, "protocol", door.Protocol)
-	}
-	if s.admin != nil {
-		s.log.Info("serving the status page, health and metrics", "url", "http://"+s.admin.Addr().String())
-		maps.Copy(s.pages, status.Pages(ctx, c))
-	}
-	if c.Warnings != nil {
-		for _, warning := range c.Warnings() {
-			s.log.Warn(warning)
-		}
-	}
-	go s.logWhenReady(ctx)
-}
-
-func (s *service) logWhenReady(ctx context.Context) {
-	for s.synced() != nil {
-		if !pause.For(ctx, 20*time.Millisecond) {
-			return
-		}
-	}
-	stats := s.routes.Stats()
-	s.log.Info("ready", "servers", stats.Servers, "open", stats.Open, "tokens", stats.Tokens)
 }

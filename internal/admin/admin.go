@@ -69,7 +69,7 @@ func Serve(listener net.Listener, config Config) (stop func()) {
 	}
 	go func() {
 		if err := server.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
-			config.Log.Error("the admin server stopped", "err", err)
+			config.Log.Error("the admin server stopped", "error", err)
 		}
 	}()
 	return func() {

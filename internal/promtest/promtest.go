@@ -25,7 +25,7 @@ import (
 
 // Server is a running Prometheus. It is killed when the test ends.
 type Server struct {
-	URL string
+	url string
 	t   testing.TB
 }
 
@@ -57,7 +57,7 @@ func Start(t testing.TB, targets []netip.AddrPort, ruleFiles ...string) *Server 
 		}
 	})
 
-	s := &Server{URL: "http://" + address, t: t}
+	s := &Server{url: "http://" + address, t: t}
 	testenv.Eventually(t, "Prometheus to scrape every target", func() bool {
 		up, _ := s.Query("up == 1")
 		return len(up) == len(targets)
@@ -68,7 +68,7 @@ func Start(t testing.TB, targets []netip.AddrPort, ruleFiles ...string) *Server 
 // Query returns the present value of an expression that gives a vector.
 func (s *Server) Query(expr string) (model.Vector, error) {
 	client := http.Client{Timeout: testenv.Patience}
-	response, err := client.PostForm(s.URL+"/api/v1/query", url.Values{"query": {expr}})
+	response, err := client.PostForm(s.url+"/api/v1/query", url.Values{"query": {expr}})
 	if err != nil {
 		return nil, err
 	}
@@ -86,18 +86,17 @@ func (s *Server) Query(expr string) (model.Vector, error) {
 	return answer.Data.Result, nil
 }
 
-// Await returns an expression's value once it has data. NaN, which is the quantile
+// Await waits until an expression has data. NaN, which is the quantile
 // of an idle histogram, is not data.
-func (s *Server) Await(expr string) (samples model.Vector) {
+func (s *Server) Await(expr string) {
 	s.t.Helper()
 	testenv.Eventually(s.t, "data from "+expr, func() bool {
-		var err error
-		if samples, err = s.Query(expr); err != nil {
+		samples, err := s.Query(expr)
+		if err != nil {
 			s.t.Fatalf("%s: %v", expr, err)
 		}
 		return slices.ContainsFunc(samples, func(sample *model.Sample) bool { return !math.IsNaN(float64(sample.Value)) })
 	})
-	return samples
 }
 
 // DashboardQueries returns the queries in a Grafana dashboard's file, sorted, with
