@@ -2,11 +2,9 @@
 package config
 
 import (
-	"regexp"
-
 	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/configfile"
 	"github.com/postern-proxy/postern/internal/document"
-	"github.com/postern-proxy/postern/internal/value"
 )
 
 // Config is a checked config file.
@@ -24,6 +22,20 @@ type Config struct {
 	Warnings []string
 }
 
+// Endpoint is a server that the operator named.
+type Endpoint struct {
+	// Address is as typed. Host, an IP address or a name, and Port are its parts.
+	Address string
+	Host    string
+	Port    uint16
+	// UDPOnly is set by the prefix udp://. Without it the server offers TCP too.
+	UDPOnly bool
+	// Locality names the endpoint's cluster, and may be empty.
+	Locality string
+	// Tokens are raw bytes, and secret.
+	Tokens []string
+}
+
 // Parse checks the content of a config file, YAML or JSON. The error lists every
 // mistake on a line of its own, as NAME:LINE:COLUMN: FIELD: MESSAGE. A nil
 // registry means the built-in filters.
@@ -32,13 +44,17 @@ func Parse(name string, data []byte, registry *filters.Registry) (*Config, error
 		registry = filters.NewRegistry(nil)
 	}
 	file := document.Parse(name, data)
-	c := readOne(file.Documents, registry)
-	if c == nil && file.Err() == nil {
+	read := configfile.Read(file.Documents, registry)
+	if read == nil && file.Err() == nil {
 		// A file that is being rewritten is empty too, and must not lift the filters.
 		file.Errorf("the file is empty: for a config with no settings, write {}")
 	}
 	if err := file.Err(); err != nil {
 		return nil, err
+	}
+	c := &Config{ID: read.ID, QCMPPort: read.QCMPPort, Filters: read.Filters, FiltersJSON: read.FiltersJSON}
+	for _, e := range read.Endpoints {
+		c.Endpoints = append(c.Endpoints, Endpoint(e))
 	}
 	for _, warning := range file.Problems() {
 		c.Warnings = append(c.Warnings, warning.String())
@@ -46,46 +62,8 @@ func Parse(name string, data []byte, registry *filters.Registry) (*Config, error
 	return c, nil
 }
 
-// Check reports to their file what Parse would find in some documents, with the
-// built-in filters. It serves postern validate; other programs use Parse.
-func Check(documents []document.Node) { readOne(documents, filters.NewRegistry(nil)) }
-
-func readOne(documents []document.Node, registry *filters.Registry) *Config {
-	if len(documents) == 0 {
-		return nil
-	}
-	if len(documents) > 1 {
-		documents[1].Errorf("a second document: want one config in a file")
-	}
-	return read(documents[0], registry)
-}
-
-func read(root document.Node, registry *filters.Registry) *Config {
-	root.Only("version", "id", "filters", "clusters", "qcmp_port", "icao_code", "datacenters")
-	root.Get("version").Choice("v1alpha1")
-	document.Read(root.Get("icao_code"), icaoWords, icaoCode)
-	if n := root.Get("datacenters"); n.Present() {
-		n.Report(document.Warning, "ignored: Postern does not measure the distance to datacenters")
-	}
-	c := &Config{
-		ID:        root.Get("id").Text(),
-		QCMPPort:  uint16(root.Get("qcmp_port").Int(1, 65535)),
-		Filters:   registry.Build(root.Get("filters")),
-		Endpoints: readClusters(root.Get("clusters")),
-	}
-	if len(c.Filters) > 0 {
-		c.FiltersJSON = root.Get("filters").JSON()
-	}
-	return c
-}
-
-const icaoWords = "four letters from A to Z"
-
-var icaoPattern = regexp.MustCompile(`^[A-Za-z]{4}$`)
-
-func icaoCode(typed string) (string, error) {
-	if !icaoPattern.MatchString(typed) {
-		return "", value.Bad(typed, icaoWords)
-	}
-	return typed, nil
+// ParseEndpoint reads an address as the config file spells it: HOST:PORT or udp://HOST:PORT.
+func ParseEndpoint(address string) (Endpoint, error) {
+	e, err := configfile.ParseEndpoint(address)
+	return Endpoint(e), err
 }

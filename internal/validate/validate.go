@@ -10,7 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/postern-proxy/postern/config"
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/configfile"
 	"github.com/postern-proxy/postern/internal/document"
 	"github.com/postern-proxy/postern/internal/value"
 )
@@ -33,7 +34,7 @@ func File(name string, data []byte, cluster Cluster) document.Problems {
 		file.Errorf("the file is empty: want a config or Kubernetes objects")
 	}
 	if !slices.ContainsFunc(file.Documents, isManifest) {
-		config.Check(file.Documents)
+		checkConfig(file.Documents)
 		return distinct(file.Problems())
 	}
 	for _, root := range file.Documents {
@@ -42,10 +43,12 @@ func File(name string, data []byte, cluster Cluster) document.Problems {
 			continue
 		}
 		root.Report(document.Warning, "checked as a config, which the proxy reads only from a file of its own")
-		config.Check([]document.Node{root})
+		checkConfig([]document.Node{root})
 	}
 	return distinct(file.Problems())
 }
+
+func checkConfig(documents []document.Node) { configfile.Read(documents, filters.NewRegistry(nil)) }
 
 // isManifest tells Kubernetes' objects from configs, even with a key missing or misspelt.
 func isManifest(root document.Node) bool {
@@ -116,7 +119,7 @@ func checkConfigMap(n document.Node) (holdsConfig bool) {
 		if slices.Contains(configKeys, entry.Name) {
 			holdsConfig = true
 			documents, complete := n.Get("data").Get(entry.Name).Embedded()
-			if config.Check(documents); len(documents) == 0 && (complete || !entry.Value.Present()) {
+			if checkConfig(documents); len(documents) == 0 && (complete || !entry.Value.Present()) {
 				entry.Value.Errorf("the config is empty: for one with no settings, write {}")
 			}
 		}

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -77,6 +79,17 @@ func Choice(typed string, options ...string) (string, error) {
 	}
 	return "", Bad(typed, "one of "+strings.Join(options, ", "))
 }
+
+// Is reports whether text is one of options, in any letter case.
+func Is(text string, options ...string) bool {
+	return slices.ContainsFunc(options, func(option string) bool { return strings.EqualFold(text, option) })
+}
+
+// hostName wants a letter in the last label, so that 10.0.0.256 is no name.
+var hostName = regexp.MustCompile(`^([\w-]+\.)*[\w-]*[A-Za-z][\w-]*\.?$`)
+
+// IsHostName reports whether DNS is worth asking for host.
+func IsHostName(host string) bool { return len(host) <= 254 && hostName.MatchString(host) }
 
 // Token decodes a routing token. Its errors never quote the secret.
 func Token(typed string) (string, error) {

@@ -1,9 +1,8 @@
-package config
+package configfile
 
 import (
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,24 +11,16 @@ import (
 	"github.com/postern-proxy/postern/internal/value"
 )
 
-// Endpoint is a server that the operator named.
+// Endpoint has the fields of config.Endpoint, which says what they mean.
 type Endpoint struct {
-	// Address is as typed. Host, an IP address or a name, and Port are its parts.
-	Address string
-	Host    string
-	Port    uint16
-	// UDPOnly is set by the prefix udp://. Without it the server offers TCP too.
-	UDPOnly bool
-	// Locality names the endpoint's cluster, and may be empty.
-	Locality string
-	// Tokens are raw bytes, and secret.
-	Tokens []string
+	Address, Host string
+	Port          uint16
+	UDPOnly       bool
+	Locality      string
+	Tokens        []string
 }
 
 const addressWords = "HOST:PORT or udp://HOST:PORT, where HOST is an IP address (IPv6 in brackets) or a DNS name"
-
-// hostName wants a letter in the last label, so that 10.0.0.256 is no name.
-var hostName = regexp.MustCompile(`^([\w-]+\.)*[\w-]*[A-Za-z][\w-]*\.?$`)
 
 // ParseEndpoint reads an address as the config file spells it.
 func ParseEndpoint(address string) (Endpoint, error) {
@@ -44,7 +35,7 @@ func ParseEndpoint(address string) (Endpoint, error) {
 	}
 	if ip, err := netip.ParseAddr(host); err == nil {
 		e.Host = ip.Unmap().String()
-	} else if len(host) <= 254 && hostName.MatchString(host) {
+	} else if value.IsHostName(host) {
 		e.Host = strings.ToLower(host)
 	} else {
 		return e, value.Bad(address, addressWords)

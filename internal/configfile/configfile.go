@@ -1,0 +1,61 @@
+// Package configfile reads a config from parsed documents. Package config offers
+// that for a whole file, and postern validate also for one inside a ConfigMap.
+package configfile
+
+import (
+	"regexp"
+
+	"github.com/postern-proxy/postern/filters"
+	"github.com/postern-proxy/postern/internal/document"
+	"github.com/postern-proxy/postern/internal/value"
+)
+
+// Config has the fields of config.Config, which says what they mean.
+type Config struct {
+	ID          string
+	QCMPPort    uint16
+	Filters     []filters.Filter
+	FiltersJSON []byte
+	Endpoints   []Endpoint
+}
+
+// Read reports every problem to the documents' file. It returns nil if there are no documents.
+func Read(documents []document.Node, registry *filters.Registry) *Config {
+	if len(documents) == 0 {
+		return nil
+	}
+	if len(documents) > 1 {
+		documents[1].Errorf("a second document: want one config in a file")
+	}
+	return read(documents[0], registry)
+}
+
+func read(root document.Node, registry *filters.Registry) *Config {
+	root.Only("version", "id", "filters", "clusters", "qcmp_port", "icao_code", "datacenters")
+	root.Get("version").Choice("v1alpha1")
+	document.Read(root.Get("icao_code"), icaoWords, icaoCode)
+	if n := root.Get("datacenters"); n.Present() {
+		n.Report(document.Warning, "ignored: Postern does not measure the distance to datacenters")
+	}
+	c := &Config{
+		ID:        root.Get("id").Text(),
+		QCMPPort:  uint16(root.Get("qcmp_port").Int(1, 65535)),
+		Filters:   registry.Build(root.Get("filters")),
+		Endpoints: readClusters(root.Get("clusters")),
+	}
+	if len(c.Filters) > 0 {
+		c.FiltersJSON = root.Get("filters").JSON()
+	}
+	return c
+}
+
+const icaoWords = "four letters from A to Z"
+
+var icaoPattern = regexp.MustCompile(`^[A-Za-z]{4}$`)
+
+func icaoCode(typed string) (string, error) {
+	if !icaoPattern.MatchString(typed) {
+		return "", value.Bad(typed, icaoWords)
+	}
+	return typed, nil
+}
