@@ -47,7 +47,8 @@ func TestTheAPIServerAcceptsTheExampleFleets(t *testing.T) {
 		paths["Fleet"] = "/apis/agones.dev/v1" + ns + "/fleets"
 	}
 	const strict = "?fieldValidation=Strict"
-	for _, name := range []string{"edge.yaml", "sidecar.yaml"} {
+	for _, file := range testenv.Must(os.ReadDir(testenv.Repo("examples", "fleets"))) {
+		name := file.Name()
 		for _, document := range fleetDocuments(name) {
 			var object struct{ Kind string }
 			if decodeInto(t, document, &object); object.Kind != "Fleet" || paths["Fleet"] != "" {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,11 +16,14 @@ import (
 func init() { teardown = append(teardown, kubetest.StopShared) }
 
 // awaitAnswer asks until a route that is on its way, or on its way out, gives want.
+// The server must echo, and any token must be a suffix.
 func awaitAnswer(t *testing.T, player *gametest.Player, ask, want string) {
 	t.Helper()
 	testenv.Eventually(t, fmt.Sprintf("%q to be answered with %q", ask, want), func() bool { return player.Ask(ask) == want })
-	for player.Ask("") != "" { // an answer to an earlier try may come late
-		continue
+	if want != "" { // answers to the other tries may yet come, but none after that to a mark
+		for player.Send("~" + ask); !strings.Contains(player.Next(), "~"); {
+			continue
+		}
 	}
 }
 

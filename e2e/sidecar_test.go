@@ -2,45 +2,52 @@ package e2e
 
 import (
 	"fmt"
-	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/postern-proxy/postern/internal/gametest"
-	"github.com/postern-proxy/postern/internal/testenv"
+	"github.com/postern-proxy/postern/internal/pause"
 )
 
-// mockSDK streams the updates that it is given, in the form of the Agones SDK's HTTP API.
-func mockSDK(t *testing.T, addr netip.AddrPort) (update func(state, tokens, deleted string), stop func()) {
-	lines, mux := make(chan string), http.NewServeMux()
+// mockSDK serves a GameServer as the Agones SDK's HTTP API does: each watch gets
+// the present one, and then every change. While it has none, it breaks off.
+type mockSDK struct {
+	addr    netip.AddrPort
+	present atomic.Value // a line of the stream
+}
+
+func newMockSDK(t *testing.T) *mockSDK {
+	sdk, mux := new(mockSDK), http.NewServeMux()
+	sdk.fail()
 	mux.HandleFunc("GET /watch/gameserver", func(w http.ResponseWriter, r *http.Request) {
-		for {
-			select {
-			case line := <-lines:
+		for sent := ""; pause.For(r.Context(), 5*time.Millisecond); {
+			if line := sdk.present.Load().(string); line == "" {
+				panic(http.ErrAbortHandler)
+			} else if line != sent {
 				fmt.Fprintln(w, line)
 				w.(http.Flusher).Flush()
-			case <-r.Context().Done():
-				return
+				sent = line
 			}
 		}
 	})
-	server, listener := &http.Server{Handler: mux}, testenv.Must(net.Listen("tcp", addr.String()))
-	go func() { _ = server.Serve(listener) }()
-	stop = func() { server.Close() }
-	t.Cleanup(stop)
-	return func(state, tokens, deleted string) {
-		select {
-		case lines <- fmt.Sprintf(`{"result":{"object_meta":{"name":"arena","namespace":"games","uid":"u1","resource_version":"7",`+
-			`"generation":"1","creation_timestamp":"1772366467","deletion_timestamp":%q,"annotations":{"quilkin.dev/tokens":%q},"labels":{}},`+
-			`"spec":{"health":{"disabled":false}},"status":{"state":%q,"address":"10.0.0.1","addresses":[],`+
-			`"ports":[{"name":"game","port":7001}],"players":null,"counters":{},"lists":{}}}}`, deleted, tokens, state):
-		case <-time.After(testenv.Patience):
-			t.Fatal("no one watches the SDK")
-		}
-	}, stop
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	sdk.addr = netip.MustParseAddrPort(server.Listener.Addr().String())
+	return sdk
+}
+
+func (sdk *mockSDK) fail() { sdk.present.Store("") }
+
+func (sdk *mockSDK) update(state, tokens, deleted string) {
+	sdk.present.Store(fmt.Sprintf(`{"result":{"object_meta":{"name":"arena","namespace":"games","uid":"u1","resource_version":"7",`+
+		`"generation":"1","creation_timestamp":"1772366467","deletion_timestamp":%q,"annotations":{"quilkin.dev/tokens":%q},"labels":{}},`+
+		`"spec":{"health":{"disabled":false}},"status":{"state":%q,"address":"10.0.0.1","addresses":[],`+
+		`"ports":[{"name":"game","port":7001}],"players":null,"counters":{},"lists":{}}}}`, deleted, tokens, state))
 }
 
 // launchSidecar runs the command of the example Fleet.
@@ -56,30 +63,28 @@ func launchSidecar(t *testing.T, sdk, game netip.AddrPort) *process {
 }
 
 func TestASidecarFollowsItsOwnGameServer(t *testing.T) {
-	sdk := freeAddr(t)
-	p := launchSidecar(t, sdk, gametest.Echo(t, "127.0.0.1", "game:").Addr)
+	sdk := newMockSDK(t)
+	p := launchSidecar(t, sdk.addr, gametest.Echo(t, "127.0.0.1", "game:").Addr)
 	p.awaitMetric(0, "source_healthy", `source="agones-sdk"`)
 	p.awaitStatus("/ready", http.StatusServiceUnavailable)
 
-	update, stop := mockSDK(t, sdk)
-	update("Ready", "YWJj", "0")
+	sdk.update("Ready", "YWJj", "0")
 	p.awaitStatus("/ready", http.StatusOK)
 	player := gametest.NewPlayer(t, p.addr)
 	player.Send("earlyabc")
 	player.ExpectNothing()
 
-	update("Allocated", "YWJj,eHl6", "0")
+	sdk.update("Allocated", "YWJj,eHl6", "0")
 	awaitAnswer(t, player, "hiabc", "game:hi")
 	stays, leaves := gametest.Dial(t, p.addr, "abc"), gametest.Dial(t, p.addr, "xyz")
 	stays.Expect("game:")
 	leaves.Expect("game:")
 
-	stop()
+	sdk.fail()
 	p.awaitMetric(0, "source_healthy", `source="agones-sdk"`)
 	awaitAnswer(t, gametest.NewPlayer(t, p.addr), "lateabc", "game:late")
 
-	update, _ = mockSDK(t, sdk)
-	update("Allocated", "YWJj", "1772366999")
+	sdk.update("Allocated", "YWJj", "1772366999")
 	leaves.ExpectEnd()
 	gametest.Dial(t, p.addr, "abc").ExpectEnd()
 	stays.Send("still")

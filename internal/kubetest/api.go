@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/transport"
 
@@ -36,6 +37,15 @@ func (c *Cluster) dial() error {
 // Try sends a request as the administrator. A body of type []byte is YAML, and
 // any other is sent as JSON. A PATCH is a merge patch.
 func (c *Cluster) Try(method, path string, body any) ([]byte, error) {
+	for deadline := time.Now().Add(testenv.Patience); ; time.Sleep(50 * time.Millisecond) {
+		// An API server that has just started is too busy until its caches are full.
+		if code, answer, err := c.send(method, path, body); code != http.StatusTooManyRequests || time.Now().After(deadline) {
+			return answer, err
+		}
+	}
+}
+
+func (c *Cluster) send(method, path string, body any) (code int, answer []byte, err error) {
 	data, isYAML := body.([]byte)
 	contentType := "application/yaml"
 	if !isYAML && body != nil {
@@ -48,14 +58,14 @@ func (c *Cluster) Try(method, path string, body any) ([]byte, error) {
 	request.Header.Set("Content-Type", contentType)
 	response, err := c.http.Do(request)
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
 	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
+	answer, err = io.ReadAll(response.Body)
 	if response.StatusCode >= http.StatusMultipleChoices {
 		err = fmt.Errorf("%s %s: %s: %s", method, path, response.Status, answer)
 	}
-	return answer, err
+	return response.StatusCode, answer, err
 }
 
 // Do is Try, for a request that must succeed.

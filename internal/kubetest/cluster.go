@@ -13,6 +13,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -20,6 +21,8 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/postern-proxy/postern/internal/testenv"
 )
@@ -33,6 +36,7 @@ type Cluster struct {
 	etcd, api                *process
 	noWatchCache             bool
 	http                     *http.Client
+	reserved                 []io.Closer
 }
 
 var shared struct {
@@ -82,10 +86,9 @@ func newCluster(t testing.TB) *Cluster {
 	t.Helper()
 	Program(t, "etcd")
 	Program(t, "kube-apiserver")
-	return &Cluster{
-		Address: freeAddress(), etcdURL: "http://" + freeAddress(),
-		dir: testenv.Must(os.MkdirTemp("", "kubetest")), adminToken: rand.Text(),
-	}
+	c := &Cluster{dir: testenv.Must(os.MkdirTemp("", "kubetest")), adminToken: rand.Text()}
+	c.Address, c.etcdURL = c.reserve(), "http://"+c.reserve()
+	return c
 }
 
 func (c *Cluster) boot(t testing.TB) {
@@ -93,8 +96,9 @@ func (c *Cluster) boot(t testing.TB) {
 	key := testenv.Must(x509.MarshalECPrivateKey(testenv.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))))
 	write(t, c.path("accounts.key"), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: key}))
 	write(t, c.path("tokens.csv"), []byte(c.adminToken+",admin,admin,system:masters\n"))
-	peer := "http://" + freeAddress()
+	peer := "http://" + c.reserve()
 	c.etcd = startProcess(t, c.path("etcd.log"), Program(t, "etcd"), "--data-dir="+c.path("etcd"),
+		"--unsafe-no-fsync", // a busy disk would stall every write for seconds
 		"--listen-client-urls="+c.etcdURL, "--advertise-client-urls="+c.etcdURL,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
 	c.Start(t)
@@ -154,7 +158,10 @@ func (c *Cluster) close() {
 	c.api.kill()
 	c.etcd.kill()
 	if c.http != nil {
-		c.http.CloseIdleConnections()
+		utilnet.CloseIdleConnectionsFor(c.http.Transport)
+	}
+	for _, port := range c.reserved {
+		port.Close()
 	}
 	_ = os.RemoveAll(c.dir)
 }
@@ -186,8 +193,9 @@ func write(t testing.TB, path string, data []byte) {
 	}
 }
 
-func freeAddress() string {
-	listener := testenv.Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return listener.Addr().String()
+// reserve returns an address for one of the cluster's servers.
+func (c *Cluster) reserve() string {
+	address, hold := reservePort()
+	c.reserved = append(c.reserved, hold)
+	return address
 }
