@@ -35,7 +35,7 @@ linters:
             - {pkg: github.com/postern-proxy/postern/provider, desc: filters know only route and ticket}
             - {pkg: github.com/postern-proxy/postern/proxy, desc: filters know only route and ticket}
         config:
-          files: ["**/config/*.go", "!$test"]
+          files: ["**/config/*.go", "**/configfile/*.go", "!$test"]
           deny:
             - {pkg: github.com/postern-proxy/postern/provider, desc: config knows only route and filters}
             - {pkg: github.com/postern-proxy/postern/proxy, desc: config knows only route and filters}
@@ -55,10 +55,10 @@ linters:
             - {pkg: github.com/postern-proxy/postern/filters, desc: benchmarks drive the binary}
             - {pkg: github.com/postern-proxy/postern/config, desc: benchmarks drive the binary}
         kubernetes:
-          files: ["$all", "!$test", "!**/provider/agones/**", "!**/internal/election/**", "!**/internal/kubetest/**"]
+          files: ["$all", "!$test", "!**/internal/kube/**", "!**/internal/election/**", "!**/internal/kubetest/**"]
           deny:
-            - {pkg: k8s.io/client-go, desc: Kubernetes types stay with their provider}
-            - {pkg: k8s.io/api/, desc: Kubernetes types stay with their provider}
+            - {pkg: k8s.io/client-go, desc: only kube and election speak client-go}
+            - {pkg: k8s.io/api/, desc: only kube and election speak client-go}
   exclusions:
     presets:
       - comments

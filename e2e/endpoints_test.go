@@ -62,7 +62,7 @@ func TestEndpointsRefusals(t *testing.T) {
 	bad := tempFile(t, "servers.yaml", "kind: GameServer\n  metadata: {}")
 	for args, want := range map[string]result{
 		"":                                {code: 1, stderr: "no cluster is configured"},
-		"--gameservers-file " + bad:       {code: 1, stderr: "servers.yaml: line 2"},
+		"--gameservers-file " + bad:       {code: 1, stderr: "servers.yaml:2:1: not valid YAML"},
 		"--default-port 777777/udp":       {code: 2, stderr: `--default-port: "777777" is not valid: want a whole number from 1 to 65535`},
 		"--ip-kind v4 --ip-family ipv6":   {code: 2, stderr: "give one of them"},
 		"--states Allocated,Unheard-of-1": {code: 2, stderr: `--states: "Unheard-of-1" is not valid`},

@@ -56,7 +56,7 @@ func (a *agentFlags) run(args []string) error {
 	if o.Credentials, err = a.credentials.load(o.Log); err != nil {
 		return err
 	}
-	assigner, err := a.assign.open(a.agones, o.Cluster, o.Log)
+	assigner, err := a.assign.open(a.agones, o.Log)
 	if err != nil {
 		return err
 	}

@@ -7,19 +7,20 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/internal/annotation"
+	"github.com/postern-proxy/postern/internal/assign"
+	"github.com/postern-proxy/postern/internal/gameserver"
 	"github.com/postern-proxy/postern/internal/value"
-	"github.com/postern-proxy/postern/provider/agones"
 	"github.com/postern-proxy/postern/proxy"
 )
 
 // handOver bounds how long an exit waits for the Lease to be freed.
-const handOver = 2 * time.Second
+const handOver = 5 * time.Second
 
 // assignFlags are the agent's flags for giving out dedicated ports.
 type assignFlags struct {
 	on      bool
 	ports   proxy.PortRange
-	options agones.AssignOptions
+	options assign.Options
 }
 
 func (a *assignFlags) declare(f *flagSet) {
@@ -50,7 +51,7 @@ func objectName(typed string) (string, error) {
 }
 
 // open returns nil without --assign-ports.
-func (a *assignFlags) open(from *agonesFlags, cluster string, log *slog.Logger) (*agones.Assigner, error) {
+func (a *assignFlags) open(from *agonesFlags, log *slog.Logger) (*assign.Assigner, error) {
 	o := a.options
 	o.Low, o.High = a.ports.Low, a.ports.High
 	switch {
@@ -63,16 +64,18 @@ func (a *assignFlags) open(from *agonesFlags, cluster string, log *slog.Logger) 
 	case from.file != "":
 		return nil, usagef("--assign-ports writes to a cluster: with --gameservers-file, put %s in the file", annotation.Port)
 	}
-	selection, err := from.checked(cluster, log)
+	picked := from.options
+	scope, err := gameserver.NewScope(picked.Namespaces, picked.AllNamespaces, picked.Selector)
 	if err != nil {
-		return nil, err
+		return nil, usageError{err}
 	}
+	o.Kubeconfig, o.Scope, o.Log = picked.Kubeconfig, scope, log
 	o.LeaseName = cmp.Or(o.LeaseName, "postern-ports")
-	return agones.NewAssigner(selection, o)
+	return assign.New(o)
 }
 
 // assign runs an assigner until stop is called.
-func (s *service) assign(assigner *agones.Assigner) (stop func()) {
+func (s *service) assign(assigner *assign.Assigner) (stop func()) {
 	s.metrics.MustRegister(assigner.Metrics())
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})

@@ -11,15 +11,7 @@
 //	err := file.Err()
 package document
 
-import (
-	"bytes"
-	"errors"
-	"io"
-	"regexp"
-	"strconv"
-
-	"go.yaml.in/yaml/v3"
-)
+import "go.yaml.in/yaml/v3"
 
 // The limits of one file.
 const (
@@ -59,46 +51,18 @@ func Parse(name string, data []byte) *File {
 }
 
 func (f *File) parse(data []byte, from origin) (documents []Node, complete bool) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var doc yaml.Node
-		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
-			return documents, true
-		} else if err != nil {
-			p := syntaxProblem(err)
-			p.Line, p.Column = from.place(p.Line, p.Column)
-			p.Path, p.Message = from.path.String(), p.Message+syntaxHint(data, from)
-			f.report(p)
+	for raw, bad := range roots(data, from) {
+		if bad != nil {
+			f.report(*bad)
 			return documents, false
 		}
-		from.move(&doc)
-		root := Node{file: f}.child(doc.Content[0], from.path)
-		if _, ok := f.survey.measure(root, doc.Content[0], 0); !ok {
+		root := Node{file: f}.child(raw, from.path)
+		if _, ok := f.survey.measure(root, raw, 0); !ok {
 			return documents, false
 		}
 		if root.Present() {
 			documents = append(documents, root)
 		}
 	}
-}
-
-var (
-	syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-	// The library counts lines from 0 in these errors, and from 1 in the others.
-	grammarError = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
-	syntaxHints  = map[string]string{
-		"found character that cannot start any token":    " (indent with spaces, not tabs; remove a ``` fence; quote a value that starts with @, % or `)",
-		"mapping values are not allowed in this context": " (check the indentation, and that a plain space, not a no-break one, follows each key's colon here and above)",
-	}
-)
-
-// syntaxProblem takes the line out of the library's text. It gives no column.
-func syntaxProblem(err error) Problem {
-	parts := syntaxError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1])
-	message := "not valid YAML or JSON: " + parts[2] + syntaxHints[parts[2]]
-	if grammarError.MatchString(parts[2]) {
-		line++
-		message += " (check the indentation and brackets from this line on)"
-	}
-	return Problem{Line: max(line, 1), Column: 1, Severity: Error, Message: message}
+	return documents, true
 }

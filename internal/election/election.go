@@ -6,16 +6,16 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
-	"net/http"
 	"os"
 	"time"
 
 	"github.com/go-logr/logr"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/postern-proxy/postern/internal/kube"
 )
 
 const (
@@ -36,15 +36,16 @@ type Election struct {
 }
 
 // New prepares to stand for a Lease, which need not exist.
-func New(config *rest.Config, client *http.Client, namespace, name string, log *slog.Logger) (*Election, error) {
-	api, err := coordination.NewForConfigAndClient(config, client)
+func New(client *kube.Client, namespace, name string, log *slog.Logger) (*Election, error) {
+	api, err := coordination.NewForConfigAndClient(client.Config, client.HTTP)
 	if err != nil {
 		return nil, err
 	}
 	host, _ := os.Hostname() // only for people to read
+	identity := host + "_" + rand.Text()[:8]
 	return &Election{
-		Identity: host + "_" + rand.Text()[:8],
-		leases:   &leases{LeaseInterface: api.Leases(namespace), namespace: namespace, log: log.With("lease", namespace+"/"+name)},
+		Identity: identity,
+		leases:   &leases{LeaseInterface: api.Leases(namespace), identity: identity, namespace: namespace, log: log.With("lease", namespace+"/"+name)},
 		lease:    meta.ObjectMeta{Namespace: namespace, Name: name},
 	}, nil
 }
@@ -60,12 +61,12 @@ func (e *Election) Run(ctx context.Context, lead func(context.Context)) {
 func (e *Election) term(ctx context.Context, lead func(context.Context)) {
 	// The elector outlives ctx, so that lead has stopped before the Lease is free.
 	// Its log is left out: leases says the same, with advice and not every second.
-	standing, resign := context.WithCancel(logr.NewContext(context.Background(), logr.Discard()))
+	electing, resign := context.WithCancel(logr.NewContext(context.Background(), logr.Discard()))
 	e.leases.begin(resign)
 	won, over := make(chan context.Context, 1), make(chan struct{})
 	go func() {
 		defer close(over)
-		leaderelection.RunOrDie(standing, leaderelection.LeaderElectionConfig{
+		leaderelection.RunOrDie(electing, leaderelection.LeaderElectionConfig{
 			Lock:          &resourcelock.LeaseLock{LeaseMeta: e.lease, Client: e.leases, LockConfig: resourcelock.ResourceLockConfig{Identity: e.Identity}},
 			LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod, ReleaseOnCancel: true,
 			Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { won <- term }, OnStoppedLeading: func() {}},
@@ -89,7 +90,7 @@ func (e *Election) term(ctx context.Context, lead func(context.Context)) {
 func (e *Election) Holds() bool {
 	e.leases.mu.Lock()
 	defer e.leases.mu.Unlock()
-	return time.Since(e.leases.renewed) < renewDeadline
+	return e.leases.standing == leader && time.Since(e.leases.renewed) < renewDeadline
 }
 
 // Memo returns what the last leader left.

@@ -20,19 +20,31 @@ const (
 	remind = 30 * time.Second
 )
 
-// leases stands between the elector and the API server. It adds the memo to
-// what the elector writes, and notes when that last worked.
+// standing is how far one term has come.
+type standing uint8
+
+const (
+	candidate standing = iota
+	leader
+	resigned // the Lease may still be ours, and is being freed
+	deposed  // the Lease is no longer ours to write
+)
+
+// leases stands between the elector and the API server. It adds the memo to what
+// the elector writes, and ends a term sooner than the elector would: that goes on
+// leading for the whole renewDeadline after it has seen another holder, and frees
+// the Lease before it tells the leader to stop, whoever holds it by then.
 type leases struct {
 	coordination.LeaseInterface
-	namespace string
-	log       *slog.Logger
+	identity, namespace string
+	log                 *slog.Logger
 
-	resign func() // set between terms
-
-	mu      sync.Mutex
-	renewed time.Time // when the last good write was sent; zero before this term's first
-	memo    string
-	logged  time.Time
+	mu       sync.Mutex
+	standing standing
+	resign   func()    // ends the term's context
+	renewed  time.Time // when the last good write was sent
+	memo     string
+	logged   time.Time
 }
 
 func (l *leases) Leases(string) coordination.LeaseInterface { return l }
@@ -40,7 +52,7 @@ func (l *leases) Leases(string) coordination.LeaseInterface { return l }
 func (l *leases) begin(resign func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.resign, l.renewed = resign, time.Time{}
+	l.standing, l.resign = candidate, resign
 }
 
 func (l *leases) Get(ctx context.Context, name string, o meta.GetOptions) (*api.Lease, error) {
@@ -49,8 +61,14 @@ func (l *leases) Get(ctx context.Context, name string, o meta.GetOptions) (*api.
 	lease, err := l.LeaseInterface.Get(ctx, name, o)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err == nil && l.renewed.IsZero() {
-		l.memo = lease.Annotations[memoAnnotation]
+	switch {
+	case l.standing == candidate:
+		if err == nil {
+			l.memo = lease.Annotations[memoAnnotation]
+		}
+	case status.IsNotFound(err), err == nil && !l.ours(lease):
+		l.standing = deposed
+		l.resign()
 	}
 	if !status.IsNotFound(err) { // the elector will create it
 		l.report(err)
@@ -69,12 +87,14 @@ func (l *leases) Update(ctx context.Context, lease *api.Lease, o meta.UpdateOpti
 func (l *leases) write(ctx context.Context, lease *api.Lease, send func(context.Context) (*api.Lease, error)) (*api.Lease, error) {
 	l.mu.Lock()
 	meta.SetMetaDataAnnotation(&lease.ObjectMeta, memoAnnotation, l.memo)
-	lapsed := !l.renewed.IsZero() && time.Since(l.renewed) >= leaseDuration
-	l.mu.Unlock()
-	if lapsed {
-		// Another may have led since. The elector would carry on as if not, or free that one's Lease.
+	if l.standing == leader && !l.ours(lease) {
+		l.standing = resigned
 		l.resign()
-		return nil, errors.New("the term has lapsed")
+	}
+	refused := l.standing == deposed
+	l.mu.Unlock()
+	if refused {
+		return nil, errors.New("the Lease has passed on")
 	}
 	ctx, cancel := context.WithTimeout(ctx, renewDeadline)
 	defer cancel()
@@ -83,13 +103,17 @@ func (l *leases) write(ctx context.Context, lease *api.Lease, send func(context.
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err == nil {
-		l.renewed = sent
+	if err == nil && l.standing != resigned {
+		l.standing, l.renewed = leader, sent
 	}
 	if !status.IsConflict(err) && !status.IsAlreadyExists(err) { // another replica was quicker
 		l.report(err)
 	}
 	return written, err
+}
+
+func (l *leases) ours(lease *api.Lease) bool {
+	return lease.Spec.HolderIdentity != nil && *lease.Spec.HolderIdentity == l.identity
 }
 
 func (l *leases) report(err error) {

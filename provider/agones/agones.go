@@ -10,12 +10,9 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/postern-proxy/postern/internal/annotation"
+	"github.com/postern-proxy/postern/internal/gameserver"
 	"github.com/postern-proxy/postern/internal/resolve"
 	"github.com/postern-proxy/postern/internal/value"
 )
@@ -28,17 +25,25 @@ type Options struct {
 	// Log is slog.Default() if nil.
 	Log *slog.Logger
 
+	// Kubeconfig is a file. Without it, $KUBECONFIG, ~/.kube/config and this pod's account are tried.
 	Kubeconfig string
 	// Namespaces defaults to the kubeconfig's namespace, or to all of a file.
-	Namespaces    []string
+	Namespaces []string
+	// AllNamespaces overrides Namespaces.
 	AllNamespaces bool
-	Selector      string
+	// Selector is a label selector, such as agones.dev/fleet=arena.
+	Selector string
 
-	States       []string
+	// States are those in which a server is open to players. The default is Allocated.
+	States []string
+	// AddressTypes are types of status.addresses, tried in order. The default is status.address.
 	AddressTypes []string
-	IPFamily     string
-	PortName     string
-	DefaultPort  string
+	// IPFamily is any, ipv4, ipv6, ipv4-only or ipv6-only.
+	IPFamily string
+	// PortName names the port that players reach. The default is the first.
+	PortName string
+	// DefaultPort serves the servers that declare none: 7777, 7777/udp, 7777/tcp or public.
+	DefaultPort string
 
 	lookup resolve.LookupFunc
 }
@@ -52,8 +57,7 @@ type rules struct {
 	log     *slog.Logger
 	lookup  resolve.LookupFunc
 
-	namespaces   []string // empty if none was named
-	selector     labels.Selector
+	scope        gameserver.Scope
 	states       []string
 	addressTypes []string
 	family       resolve.Family
@@ -70,23 +74,14 @@ func (o Options) Validate() error {
 func (o Options) check() (*rules, error) {
 	r := &rules{
 		cluster: o.Cluster, log: cmp.Or(o.Log, slog.Default()), lookup: o.lookup,
-		namespaces:   slices.Compact(slices.Sorted(slices.Values(o.Namespaces))),
 		addressTypes: o.AddressTypes, portName: o.PortName,
 	}
 	if r.lookup == nil {
 		r.lookup = resolve.System
 	}
-	for _, namespace := range r.namespaces {
-		if len(validation.IsDNS1123Label(namespace)) > 0 {
-			return nil, fmt.Errorf("--namespace: %w", value.Bad(namespace, "up to 63 lower-case letters, digits and hyphens"))
-		}
-	}
-	if o.AllNamespaces {
-		r.namespaces = nil
-	}
 	var err error
-	if r.selector, err = labels.Parse(o.Selector); err != nil {
-		return nil, fmt.Errorf("--selector: %w: %w", value.Bad(o.Selector, "a label selector such as agones.dev/fleet=arena"), err)
+	if r.scope, err = gameserver.NewScope(o.Namespaces, o.AllNamespaces, o.Selector); err != nil {
+		return nil, err
 	}
 	for _, typed := range o.States {
 		state, err := value.Choice(typed, openable...)
@@ -109,9 +104,4 @@ func (o Options) check() (*rules, error) {
 		}
 	}
 	return r, nil
-}
-
-// is reports whether text is one of options, in any letter case.
-func is(text string, options ...string) bool {
-	return slices.ContainsFunc(options, func(option string) bool { return strings.EqualFold(text, option) })
 }

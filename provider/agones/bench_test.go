@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/postern-proxy/postern/internal/gameserver"
 	"github.com/postern-proxy/postern/internal/kubetest"
 	"github.com/postern-proxy/postern/internal/testenv"
 	"github.com/postern-proxy/postern/route"
@@ -59,10 +60,10 @@ func BenchmarkLoad(b *testing.B) {
 func BenchmarkChange(b *testing.B) {
 	for _, servers := range []int{10, 50_000} {
 		b.Run(fmt.Sprint(servers), func(b *testing.B) {
-			w := &watcher{sink: load(b, fleet(servers, "\n"))}
+			st := load(b, fleet(servers, "\n"))
 			objects := []json.RawMessage{[]byte(match(0, 1)), []byte(match(0, 2))}
 			for i := 0; b.Loop(); i++ {
-				if err := w.apply(event{Type: "MODIFIED", Object: objects[i%2]}); err != nil {
+				if _, err := (gameserver.Event{Type: "MODIFIED", Object: objects[i%2]}).Apply(st); err != nil {
 					b.Fatal(err)
 				}
 			}

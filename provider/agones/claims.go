@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/postern-proxy/postern/internal/annotation"
-	"github.com/postern-proxy/postern/internal/value"
+	"github.com/postern-proxy/postern/internal/gameserver"
 	"github.com/postern-proxy/postern/route"
 )
 
@@ -19,46 +17,20 @@ type claim struct {
 	extra string
 }
 
-// annotation returns a value without the space around it.
-func (gs *gameServer) annotation(key string) string {
-	return strings.TrimSpace(string(gs.Metadata.Annotations[key]))
-}
-
-// publicPort returns zero if the server has no dedicated port.
-func (gs *gameServer) publicPort() (uint16, error) {
-	if typed := gs.annotation(annotation.Port); typed != "" {
-		return value.Port(typed)
-	}
-	return 0, nil
-}
-
-// created puts a server with a bad timestamp behind all others.
-func (gs *gameServer) created() (unix int64, err error) {
-	typed := gs.Metadata.CreationTimestamp
-	if typed == "" {
-		return 0, nil
-	}
-	at, err := time.Parse(time.RFC3339, typed)
-	if err != nil {
-		return 1 << 62, value.Bad(typed, "a time such as 2026-01-31T12:00:00Z")
-	}
-	return at.Unix(), nil
-}
-
 // claim reads what a server claims, which holds whatever its state and address.
-func (s *server) claim(gs *gameServer) (claims []claim) {
+func (s *server) claim(gs *gameserver.Object) (claims []claim) {
 	var err error
-	s.draft.Created, err = gs.created()
+	s.draft.Created, err = gs.Created()
 	s.ignore("metadata.creationTimestamp", err)
-	if typed := gs.annotation(annotation.Hostname); typed != "" {
+	if typed := gs.Annotation(annotation.Hostname); typed != "" {
 		s.draft.Hostname, err = annotation.ParseHostname(typed)
 		s.ignore("annotation "+annotation.Hostname, err)
 	}
-	public, err := gs.publicPort()
+	public, err := gs.PublicPort()
 	if s.ignore("annotation "+annotation.Port, err); public != 0 {
 		claims = append(claims, claim{public: public})
 	}
-	extras, faults := annotation.ParseExtraPorts(gs.annotation(annotation.ExtraPorts))
+	extras, faults := annotation.ParseExtraPorts(gs.Annotation(annotation.ExtraPorts))
 	for _, extra := range extras {
 		if slices.ContainsFunc(claims, func(c claim) bool { return c.public == extra.Public }) {
 			faults = append(faults, fmt.Errorf("%s: the server has port %d already", extra.Name, extra.Public))
@@ -73,9 +45,9 @@ func (s *server) claim(gs *gameServer) (claims []claim) {
 	return claims
 }
 
-func (s *server) ban(gs *gameServer) {
+func (s *server) ban(gs *gameserver.Object) {
 	for _, key := range []string{annotation.Banned, annotation.SDKBanned} {
-		if typed := gs.annotation(key); typed != "" {
+		if typed := gs.Annotation(key); typed != "" {
 			players, faults := annotation.ParseBanned(typed)
 			s.draft.Banned = append(s.draft.Banned, players...)
 			s.ignore("annotation "+key, faults...)
@@ -85,7 +57,7 @@ func (s *server) ban(gs *gameServer) {
 
 // lead finds the numbers that the claims lead to at each target. A further port
 // that cannot be reached there leads nowhere, and keeps its public number.
-func (s *server) lead(gs *gameServer, claims []claim) {
+func (s *server) lead(gs *gameserver.Object, claims []claim) {
 	for i := range s.targets {
 		t := &s.targets[i]
 		for _, c := range claims {
@@ -101,7 +73,7 @@ func (s *server) lead(gs *gameServer, claims []claim) {
 	}
 }
 
-func (c claim) numbers(gs *gameServer, atPod bool) (ports, error) {
+func (c claim) numbers(gs *gameserver.Object, atPod bool) (ports, error) {
 	all := entries(gs)
 	if len(all) == 0 {
 		target, err := annotation.ParseTarget(c.extra)

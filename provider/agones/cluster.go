@@ -1,20 +1,19 @@
 package agones
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"sync"
 
+	"github.com/postern-proxy/postern/internal/gameserver"
+	"github.com/postern-proxy/postern/internal/kube"
 	"github.com/postern-proxy/postern/provider"
 	"github.com/postern-proxy/postern/route"
 )
 
 type cluster struct {
 	health
-	rules    *rules
-	api      *client
-	watchers []*watcher
+	rules *rules
+	api   *kube.Client
+	watch *gameserver.Watch
 }
 
 // FromCluster returns a provider that follows the GameServers of a Kubernetes
@@ -24,74 +23,36 @@ func FromCluster(options Options) (provider.Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	api, home, err := connect(options.Kubeconfig)
+	api, err := kube.Connect(options.Kubeconfig)
 	if err != nil {
-		return nil, fmt.Errorf("kubeconfig: %w", err)
+		return nil, err
 	}
-	return newCluster(r, api, r.scope(options.AllNamespaces, home)), nil
+	return newCluster(r, api), nil
 }
 
-// scope returns the namespaces to watch, where an empty name stands for all.
-func (r *rules) scope(all bool, home string) []string {
-	switch {
-	case all:
-		return []string{""}
-	case len(r.namespaces) == 0:
-		return []string{home}
-	}
-	return r.namespaces
-}
-
-func newCluster(r *rules, api *client, namespaces []string) *cluster {
-	c := &cluster{health: health{name: "agones"}, rules: r, api: api}
-	c.watchers = newWatchers(r, api, namespaces, &c.health)
-	return c
-}
-
-func newWatchers(r *rules, api *client, namespaces []string, h *health) (watchers []*watcher) {
-	for _, namespace := range namespaces {
-		link := h.newLink(r.log.With("namespace", cmp.Or(namespace, "(all)")), false)
-		watchers = append(watchers, &watcher{api: api, namespace: namespace, selector: r.selector, link: link, listed: make(chan struct{})})
-	}
-	return watchers
-}
-
-// watchAll starts the watchers, and waits for their first lists unless ctx ends.
-func watchAll(ctx context.Context, running *sync.WaitGroup, watchers []*watcher, into sink) (listed bool) {
-	for _, w := range watchers {
-		w.sink = into
-		running.Go(func() { w.run(ctx) })
-	}
-	for _, w := range watchers {
-		select {
-		case <-w.listed:
-		case <-ctx.Done():
-			return false
-		}
-	}
-	return true
+func newCluster(r *rules, api *kube.Client) *cluster {
+	const name = "agones"
+	watch := gameserver.NewWatch(api, r.scope, r.log.With("source", name))
+	return &cluster{health: health{name: name, links: watch.Links}, rules: r, api: api, watch: watch}
 }
 
 func (c *cluster) Run(ctx context.Context, table *route.Table) error {
+	defer c.api.Close()
 	st := newStore(ctx, c.rules, table)
-	st.pods = &podFinder{api: c.api, inFlight: make(chan struct{}, maxPodRequests)}
-	var running sync.WaitGroup
-	defer c.api.http.CloseIdleConnections()
-	defer running.Wait()
-	if watchAll(ctx, &running, c.watchers, st) {
-		st.settle()
-		c.synced.Store(true)
-	}
+	defer st.close()
+	st.pods = newPodFinder(c.api)
+	c.watch.Run(ctx, st, func() { c.loaded(st) })
 	return nil
 }
 
-// The rest make a store a watcher's sink.
+// The rest make a store a gameserver.Sink.
 
-func (st *store) listing(namespace string) (add func(*gameServer), commit func() error) {
+func (st *store) Listing(namespace string) (add func(*gameserver.Object), commit func() error) {
 	servers := map[route.ID]*server{}
-	return func(gs *gameServer) { servers[st.id(gs)] = st.trim(gs) }, func() error { return st.replace(namespace, servers) }
+	add = func(gs *gameserver.Object) { servers[gs.ID(st.cluster)] = st.trim(gs) }
+	return add, func() error { return st.replace(namespace, servers) }
 }
 
-func (st *store) changed(gs *gameServer) error { return st.put(st.trim(gs)) }
+func (st *store) Changed(gs *gameserver.Object) error { return st.put(st.trim(gs)) }
 
-func (st *store) deleted(gs *gameServer) { st.delete(st.id(gs)) }
+func (st *store) Deleted(gs *gameserver.Object) { st.delete(gs.ID(st.cluster)) }

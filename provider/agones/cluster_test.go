@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/postern-proxy/postern/internal/kubetest"
 	"github.com/postern-proxy/postern/internal/testenv"
@@ -23,6 +24,7 @@ func TestLifeOfAGameServer(t *testing.T) {
 			r := run(t, Options{Kubeconfig: kube.Reader(t, ns)}, FromCluster).synced()
 
 			kube.Create(t, kubetest.GameServer{Namespace: ns, Name: "gs", State: "Ready", UDP: 1})
+			r.holds("gs: standby udp=127.0.0.1:1")
 			kube.Patch(t, ns, "gs", kubetest.Allocation("Allocated", "abc", "xyz"))
 			kube.Create(t, kubetest.GameServer{Namespace: ns, Name: "old", UDP: 2})
 			r.holds("gs: open udp=127.0.0.1:1 abc xyz", "old: open udp=127.0.0.1:2")
@@ -119,21 +121,27 @@ func TestABlackHoledAPIServerIsNoticedAndCaughtUpWith(t *testing.T) {
 
 	relay.era.Add(1)
 	kube.Patch(t, ns, "gs", kubetest.Allocation("Allocated", "abc"))
-	r.fails("")
-	if age := r.status().Age; age < pingTimeout {
-		t.Errorf("the age is %v after a silence", age)
-	}
+	testenv.Eventually(t, "the silence shows", func() bool { return r.status().Err != nil && r.status().Age > 3*time.Second })
 	relay.era.Add(1)
 	r.holds("gs: open udp=127.0.0.1:1 abc")
-	testenv.Eventually(t, "the status recovers", func() bool { return r.status().Err == nil && r.status().Age < pingTimeout })
+	testenv.Eventually(t, "the status recovers", func() bool { return r.status().Err == nil && r.status().Age < 3*time.Second })
 	r.published("gs", "open udp=127.0.0.1:1", "open udp=127.0.0.1:1 abc")
+}
+
+func TestAProviderThatEndsClosesItsConnections(t *testing.T) {
+	kube := kubetest.Shared(t)
+	relay := newRelay(t, kube.Address)
+	t.Run("at work", func(t *testing.T) {
+		run(t, Options{Kubeconfig: kube.Kubeconfig(t, relay.Addr().String(), "default", "")}, FromCluster).synced()
+	})
+	testenv.Eventually(t, "no connection is left", func() bool { return relay.clients.Load() == 0 })
 }
 
 // relay passes TCP on while its era is even. A connection from another era is
 // never closed and never heard from again, as behind a NAT that has lost it.
 type relay struct {
 	net.Listener
-	era atomic.Int32
+	era, clients atomic.Int32
 }
 
 func newRelay(t *testing.T, to string) *relay {
@@ -155,8 +163,14 @@ func newRelay(t *testing.T, to string) *relay {
 			if err != nil {
 				return
 			}
-			server, era := testenv.Must(net.Dial("tcp", to)), r.era.Load()
-			go pass(server, client, era)
+			server, err := net.Dial("tcp", to)
+			if err != nil {
+				client.Close()
+				continue
+			}
+			era := r.era.Load()
+			r.clients.Add(1)
+			go func() { pass(server, client, era); r.clients.Add(-1) }()
 			go pass(client, server, era)
 		}
 	}()

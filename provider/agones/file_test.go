@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/postern-proxy/postern/internal/gameserver"
 	"github.com/postern-proxy/postern/internal/kubetest"
 	"github.com/postern-proxy/postern/internal/testenv"
 	"github.com/postern-proxy/postern/route"
@@ -60,14 +61,19 @@ func TestABadFileKeepsTheLastRoutes(t *testing.T) {
 	path := save(t, "", good)
 	r := run(t, quiet, fromFile(path)).synced()
 	for want, text := range map[string]string{
-		"the file is empty":               "",
-		"line 1: kind is missing":         "apiVersion: v1\nitems:\n- kind: GameServer\n",
-		"did not find expected":           good[:len(good)-3],
-		"line 2: the JSON ends too early": "{\"kind\": \"List\",\n\"items\": [",
-		"is already on line 1":            good + "---\n" + good,
-		`kind: "GameSever"`:               "apiVersion: agones.dev/v1\nkind: GameSever",
-		`kind: "Li"`:                      "items: []\nkind: Li",
-		"line 1: want a mapping":          "hello",
+		"the file is empty":                                  "",
+		"servers.yaml:1:1: kind is missing":                  "apiVersion: v1\nitems:\n- kind: GameServer\n",
+		"not valid YAML or JSON: did not":                    good[:len(good)-3],
+		"is this a template":                                 "kind: GameServer\n{% if x %}",
+		":2:11: the JSON ends too early":                     "{\"kind\": \"List\",\n\"items\": [",
+		`:6:1: GameServer "default/gs" is already on line 1`: good + "---\n" + good,
+		`kind: "GameSever"`:                                  "apiVersion: agones.dev/v1\nkind: GameSever",
+		`kind: "Li"`:                                         "items: []\nkind: Li",
+		`kind: "Lis"`:                                        `{"items": [], "kind": "Lis"}`,
+		"line 1: want a mapping":                             "hello",
+		":1:2: a List inside a list":                         `[{"kind": "List", "items": []}]`,
+		":1:3: a List inside a list":                         "- {kind: List, items: []}",
+		"items: want a list":                                 strings.Repeat(`{"items":`, 1_000_000),
 	} {
 		save(t, path, text)
 		r.fails(want)
@@ -112,9 +118,10 @@ func TestAgonesSamples(t *testing.T) {
 func FuzzFile(f *testing.F) {
 	f.Add(manifest("", split, "state: Allocated, "+dualStack))
 	f.Add(`{"items": [` + asJSON(kubetest.GameServer{Name: "a", UDP: 1, Tokens: []string{"abc"}}) + `], "kind": "List"}`)
+	f.Add("&list [{kind: Other}]\n---\n{kind: GameServer, spec: {ports: *list}}")
 	r := testenv.Must(quiet.check())
 	f.Fuzz(func(t *testing.T, text string) {
-		_ = decodeFile([]byte(text), func(gs *gameServer, _ int) error {
+		_ = gameserver.ReadFile("", []byte(text), func(gs *gameserver.Object, _ int) error {
 			s := r.trim(gs)
 			if (s.unreachable == nil) == (len(s.targets) == 0) {
 				t.Errorf("targets %v, and the reason for having none: %v", s.targets, s.unreachable)

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/postern-proxy/postern/internal/kubetest"
@@ -22,30 +21,12 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// journal collects lines from any goroutine.
-type journal struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (j *journal) Write(p []byte) (int, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.text.Write(p)
-}
-
-func (j *journal) String() string {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.text.String()
-}
-
 // running is a provider at work, with all that it has logged and published.
 type running struct {
 	t            *testing.T
 	source       provider.Provider
 	table        *route.Table
-	log, changes journal
+	log, changes testenv.Log
 }
 
 func run(t *testing.T, options Options, open func(Options) (provider.Provider, error)) *running {
@@ -111,18 +92,19 @@ func (r *running) holds(lines ...string) {
 	testenv.Eventually(r.t, "the table holds:\n"+want, func() bool { return r.content() == want })
 }
 
-// published checks everything that the table has ever said of one server.
+// published checks everything that the table has ever said of one server. It
+// waits, since subscribers hear of a change only after readers can see it.
 func (r *running) published(name string, want ...string) {
 	r.t.Helper()
-	var got []string
-	for line := range strings.SplitSeq(r.changes.String(), "\n") {
-		if state, ok := strings.CutPrefix(line, name+": "); ok {
-			got = append(got, state)
+	testenv.Eventually(r.t, fmt.Sprintf("%s has gone through %q", name, want), func() bool {
+		var got []string
+		for line := range strings.SplitSeq(r.changes.String(), "\n") {
+			if state, ok := strings.CutPrefix(line, name+": "); ok {
+				got = append(got, state)
+			}
 		}
-	}
-	if !slices.Equal(got, want) {
-		r.t.Errorf("%s went through %q, want %q", name, got, want)
-	}
+		return slices.Equal(got, want)
+	})
 }
 
 func (r *running) fails(with string) {

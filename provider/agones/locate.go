@@ -5,16 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 
 	"github.com/postern-proxy/postern/internal/resolve"
 	"github.com/postern-proxy/postern/internal/value"
 	"github.com/postern-proxy/postern/route"
 )
-
-// hostName keeps from DNS what is no name, such as a mistyped IP address.
-var hostName = regexp.MustCompile(`^([\w-]+\.)*[\w-]*[A-Za-z][\w-]*\.?$`)
 
 func isLiteral(host string) bool {
 	addr, err := netip.ParseAddr(host)
@@ -88,7 +84,7 @@ func (st *store) locate(s *server) (netip.Addr, target, error) {
 // addrs fails if no host has an address, or if one's first answer is not in.
 func (st *store) addrs(hosts []string) (all []netip.Addr, failure error) {
 	for _, host := range hosts {
-		if !isLiteral(host) && (len(host) > 254 || !hostName.MatchString(host)) {
+		if !isLiteral(host) && !value.IsHostName(host) {
 			failure = cmp.Or(failure, fmt.Errorf("address %w", value.Bad(host, "an IP address or a host name")))
 			continue
 		}

@@ -8,13 +8,19 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/postern-proxy/postern/internal/kube"
 	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/route"
 )
 
 const (
 	maxPodRequests = 8
+	minPodRetry    = 250 * time.Millisecond
 	maxPodRetry    = 30 * time.Second
+	// podRetriesPerSecond holds for all servers together: one missing right fails a whole fleet.
+	podRetriesPerSecond = 50
 )
 
 var errPodPending = errors.New("its Pod is being asked")
@@ -40,7 +46,8 @@ func (st *store) podOf(s *server) *podAnswer {
 	ctx, stop := context.WithCancel(st.ctx)
 	answer := &podAnswer{err: errPodPending, stop: stop}
 	go func() {
-		for wait := 250 * time.Millisecond; ; wait = min(2*wait, maxPodRetry) {
+		backoff := pause.Backoff{Min: minPodRetry, Max: maxPodRetry}
+		for {
 			hosts, err := st.pods.find(ctx, id, uid)
 			st.mu.Lock()
 			if ctx.Err() == nil { // so the server is still there, and still needs this
@@ -48,7 +55,7 @@ func (st *store) podOf(s *server) *podAnswer {
 				st.relocate(st.servers[id])
 			}
 			st.mu.Unlock()
-			if err == nil || !pause.For(ctx, wait) {
+			if err == nil || !pause.For(ctx, backoff.Next()) || st.pods.retries.Wait(ctx) != nil {
 				return
 			}
 		}
@@ -57,8 +64,13 @@ func (st *store) podOf(s *server) *podAnswer {
 }
 
 type podFinder struct {
-	api      *client
+	api      *kube.Client
 	inFlight chan struct{}
+	retries  *rate.Limiter
+}
+
+func newPodFinder(api *kube.Client) *podFinder {
+	return &podFinder{api, make(chan struct{}, maxPodRequests), rate.NewLimiter(podRetriesPerSecond, podRetriesPerSecond)}
 }
 
 func (f *podFinder) find(ctx context.Context, id route.ID, uid string) (hosts []string, err error) {
@@ -68,12 +80,12 @@ func (f *podFinder) find(ctx context.Context, id route.ID, uid string) (hosts []
 		Metadata struct{ OwnerReferences []struct{ Kind, UID string } }
 		Status   struct{ PodIPs []struct{ IP string } }
 	}
-	err = f.api.get(ctx, "/api/v1/namespaces/"+id.Namespace+"/pods/"+id.Name, nil, watchSilence,
+	err = f.api.Get(ctx, "/api/v1/namespaces/"+id.Namespace+"/pods/"+id.Name, nil, kube.Patience,
 		func(dec *json.Decoder) error { return dec.Decode(&pod) })
 	switch {
-	case statusCode(err) == http.StatusForbidden:
+	case kube.Code(err) == http.StatusForbidden:
 		return nil, fmt.Errorf("its Pod may not be read: grant get on pods in namespace %s", id.Namespace)
-	case statusCode(err) == http.StatusNotFound:
+	case kube.Code(err) == http.StatusNotFound:
 		return nil, errors.New("it has no Pod")
 	case err != nil:
 		return nil, fmt.Errorf("its Pod cannot be read: %w", err)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/postern-proxy/postern/internal/annotation"
+	"github.com/postern-proxy/postern/internal/gameserver"
 	"github.com/postern-proxy/postern/internal/value"
 )
 
@@ -26,28 +27,28 @@ func aim(t annotation.Target, public uint16) (p ports) {
 }
 
 func (p *ports) set(protocol string, number uint16) {
-	if is(protocol, "UDP", "TCPUDP") {
+	if value.Is(protocol, "UDP", "TCPUDP") {
 		p.udp = number
 	}
-	if is(protocol, "TCP", "TCPUDP") {
+	if value.Is(protocol, "TCP", "TCPUDP") {
 		p.tcp = number
 	}
 }
 
 // entry is one of a GameServer's ports, from spec and status together.
 type entry struct {
-	specPort
+	gameserver.SpecPort
 	index  int
-	status scalar
+	status gameserver.Scalar
 }
 
-func entries(gs *gameServer) []entry {
+func entries(gs *gameserver.Object) []entry {
 	spec, status := gs.Spec.Ports, gs.Status.Ports
 	list := make([]entry, max(len(spec), len(status)))
 	for i := range list {
 		e := &list[i]
 		if e.index = i; i < len(spec) {
-			e.specPort = spec[i]
+			e.SpecPort = spec[i]
 		}
 		if i < len(status) {
 			e.Name, e.status = cmp.Or(e.Name, status[i].Name), status[i].Port
@@ -61,7 +62,7 @@ func entries(gs *gameServer) []entry {
 	return list
 }
 
-func (e entry) portless() bool { return is(e.PortPolicy, "None") }
+func (e entry) portless() bool { return value.Is(e.PortPolicy, "None") }
 
 // half returns NAME if the entry is NAME-tcp or NAME-udp.
 func (e entry) half() (name string, ok bool) {
@@ -70,8 +71,8 @@ func (e entry) half() (name string, ok bool) {
 
 // number returns the port at the pod's or the node's address, as typed, and
 // the path of its field, with a verb for the index.
-func (e entry) number(atPod bool) (typed scalar, path string) {
-	mapped := !e.portless() && !is(e.PortPolicy, "Passthrough")
+func (e entry) number(atPod bool) (typed gameserver.Scalar, path string) {
+	mapped := !e.portless() && !value.Is(e.PortPolicy, "Passthrough")
 	switch {
 	case atPod && mapped, e.status == "" && e.portless():
 		return e.ContainerPort, "spec.ports[%d].containerPort"
@@ -83,7 +84,7 @@ func (e entry) number(atPod bool) (typed scalar, path string) {
 
 // completes reports whether e is the other protocol of the port first.
 func (e entry) completes(first entry) bool {
-	if pair := e.Protocol + first.Protocol; !is(pair, "TCPUDP", "UDPTCP") {
+	if pair := e.Protocol + first.Protocol; !value.Is(pair, "TCPUDP", "UDPTCP") {
 		return false
 	}
 	name, isHalf := e.half()
@@ -100,7 +101,7 @@ type port struct {
 	fixed   ports
 }
 
-func (r *rules) choosePort(gs *gameServer) (port, error) {
+func (r *rules) choosePort(gs *gameserver.Object) (port, error) {
 	all := entries(gs)
 	if len(all) == 0 {
 		return r.undeclaredPort(gs)
@@ -132,14 +133,14 @@ func declaredPort(all []entry, name string) (port, error) {
 	return chosen, nil
 }
 
-func (r *rules) undeclaredPort(gs *gameServer) (_ port, err error) {
+func (r *rules) undeclaredPort(gs *gameserver.Object) (_ port, err error) {
 	target := r.defaultPort
-	if typed := gs.annotation(annotation.TargetPort); typed != "" {
+	if typed := gs.Annotation(annotation.TargetPort); typed != "" {
 		if target, err = annotation.ParseTarget(typed); err != nil {
 			return port{}, fmt.Errorf("annotation %s: %w", annotation.TargetPort, err)
 		}
 	}
-	public, _ := gs.publicPort() // a bad one is reported with the claims
+	public, _ := gs.PublicPort() // a bad one is reported with the claims
 	switch {
 	case target == annotation.Target{}:
 		return port{}, errors.New("no ports: set the annotation " + annotation.TargetPort + " or --default-port")

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/postern-proxy/postern/internal/annotation"
+	"github.com/postern-proxy/postern/internal/gameserver"
+	"github.com/postern-proxy/postern/internal/value"
 	"github.com/postern-proxy/postern/route"
 )
 
@@ -48,9 +50,9 @@ func (s *server) ignore(place string, faults ...error) {
 func (s *server) needsPod() bool { return len(s.targets) == 1 && len(s.targets[0].hosts) == 0 }
 
 // trim applies the rules to one GameServer.
-func (r *rules) trim(gs *gameServer) *server {
+func (r *rules) trim(gs *gameserver.Object) *server {
 	s := r.identify(gs)
-	if s.unreachable = gs.flaw; gs.flaw == nil {
+	if s.unreachable = gs.Flaw; gs.Flaw == nil {
 		s.targets, s.unreachable = r.targets(gs)
 	}
 	s.lead(gs, s.claim(gs))
@@ -58,36 +60,32 @@ func (r *rules) trim(gs *gameServer) *server {
 }
 
 // identify applies the rules that have nothing to do with addresses.
-func (r *rules) identify(gs *gameServer) *server {
+func (r *rules) identify(gs *gameserver.Object) *server {
 	meta := &gs.Metadata
-	s := &server{draft: route.Endpoint{ID: r.id(gs), UID: meta.UID}}
+	s := &server{draft: route.Endpoint{ID: gs.ID(r.cluster), UID: meta.UID}}
 	s.draft.State, s.draft.Skipped = r.state(gs)
-	tokens, faults := annotation.ParseTokens(gs.annotation(annotation.Tokens))
+	tokens, faults := annotation.ParseTokens(gs.Annotation(annotation.Tokens))
 	s.draft.Tokens = tokens
 	s.ignore("annotation "+annotation.Tokens, faults...)
 	s.ban(gs)
 	return s
 }
 
-func (r *rules) id(gs *gameServer) route.ID {
-	return route.ID{Cluster: r.cluster, Namespace: gs.Metadata.Namespace, Name: gs.Metadata.Name}
-}
-
-func (r *rules) state(gs *gameServer) (state route.State, whyNotOpen string) {
+func (r *rules) state(gs *gameserver.Object) (state route.State, whyNotOpen string) {
 	switch name := gs.Status.State; {
 	case gs.Metadata.DeletionTimestamp != "":
 		return route.Leaving, "being deleted: no new sessions"
-	case is(name, "Shutdown", "Unhealthy"):
+	case value.Is(name, "Shutdown", "Unhealthy"):
 		return route.Leaving, "state is " + name + ": no new sessions"
-	case is(name, r.states...):
+	case value.Is(name, r.states...):
 		return route.Open, ""
-	case is(name, "Ready", "Reserved"):
+	case value.Is(name, "Ready", "Reserved"):
 		state = route.Standby
 	}
 	return state, fmt.Sprintf("state is %.40s, not %s", cmp.Or(gs.Status.State, "missing"), strings.Join(r.states, " or "))
 }
 
-func (r *rules) targets(gs *gameServer) (targets []target, err error) {
+func (r *rules) targets(gs *gameserver.Object) (targets []target, err error) {
 	status := &gs.Status
 	if status.Address == "" && len(status.Addresses) == 0 {
 		return nil, fmt.Errorf("no address yet (state is %.40s)", cmp.Or(status.State, "missing"))
@@ -112,22 +110,22 @@ func (r *rules) targets(gs *gameServer) (targets []target, err error) {
 		if len(hosts) == 0 {
 			continue
 		}
-		numbers, err := port.numbers(is(kind, podIP))
+		numbers, err := port.numbers(value.Is(kind, podIP))
 		if err != nil && len(targets) == 0 {
 			return nil, err
 		} else if err == nil {
-			targets = append(targets, target{hosts: hosts, atPod: is(kind, podIP), ports: numbers})
+			targets = append(targets, target{hosts: hosts, atPod: value.Is(kind, podIP), ports: numbers})
 		}
 	}
 	switch {
 	case len(targets) > 0:
 		return targets, nil
-	case is(podIP, types...):
+	case value.Is(podIP, types...):
 		numbers, err := port.numbers(true)
 		return keep(target{atPod: true, ports: numbers}, err)
 	}
 	return nil, fmt.Errorf("no address of type %s (it has %s)", strings.Join(types, " or "),
-		listed(status.Addresses, func(a address) string { return a.Type }))
+		listed(status.Addresses, func(a gameserver.Address) string { return a.Type }))
 }
 
 func keep(only target, err error) ([]target, error) {
@@ -137,9 +135,9 @@ func keep(only target, err error) ([]target, error) {
 	return []target{only}, nil
 }
 
-func hostsOfType(addresses []address, kind string) (hosts []string) {
+func hostsOfType(addresses []gameserver.Address, kind string) (hosts []string) {
 	for _, a := range addresses {
-		if is(a.Type, kind) && a.Address != "" {
+		if value.Is(a.Type, kind) && a.Address != "" {
 			hosts = append(hosts, a.Address)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/postern-proxy/postern/internal/gameserver"
 	"github.com/postern-proxy/postern/internal/testenv"
 	"github.com/postern-proxy/postern/route"
 )
@@ -130,8 +131,8 @@ func TestAServerStaysPutWhileItsNewNameIsPending(t *testing.T) {
 		defer stop()
 		st := newStore(ctx, r, route.NewTable(r.log))
 		put := func(meta, host string) {
-			err := decodeFile([]byte(manifest("namespace: default, "+meta, dynamic, "state: Allocated, address: "+host)),
-				func(gs *gameServer, _ int) error { return st.put(r.trim(gs)) })
+			err := gameserver.ReadFile("", []byte(manifest("namespace: default, "+meta, dynamic, "state: Allocated, address: "+host)),
+				func(gs *gameserver.Object, _ int) error { return st.put(r.trim(gs)) })
 			if err != nil {
 				t.Fatal(err)
 			}

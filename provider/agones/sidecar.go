@@ -8,8 +8,11 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/postern-proxy/postern/config"
+	"github.com/postern-proxy/postern/internal/gameserver"
+	"github.com/postern-proxy/postern/internal/kube"
 	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/provider"
 	"github.com/postern-proxy/postern/route"
@@ -18,8 +21,8 @@ import (
 type sidecar struct {
 	health
 	rules *rules
-	link  *link
-	sdk   *client
+	link  *gameserver.Link
+	sdk   *kube.Client
 	to    []target
 }
 
@@ -35,9 +38,11 @@ func FromSDK(sdk string, to []string, options Options) (provider.Provider, error
 	if len(to) == 0 {
 		return nil, errors.New("a sidecar needs the address of its game server")
 	}
-	s := &sidecar{health: health{name: "agones-sdk"}, rules: r, sdk: &client{
-		base: &url.URL{Scheme: "http", Host: sdk},
-		http: &http.Client{Transport: &http.Transport{ResponseHeaderTimeout: watchSilence, DisableKeepAlives: true}},
+	const name = "agones-sdk"
+	link := gameserver.LocalLink(r.log.With("source", name))
+	s := &sidecar{health: health{name: name, links: []*gameserver.Link{link}}, rules: r, link: link, sdk: &kube.Client{
+		Base: &url.URL{Scheme: "http", Host: sdk},
+		HTTP: &http.Client{Transport: &http.Transport{ResponseHeaderTimeout: kube.Patience, DisableKeepAlives: true}},
 	}}
 	for _, address := range to {
 		e, err := config.ParseEndpoint(address)
@@ -50,22 +55,27 @@ func FromSDK(sdk string, to []string, options Options) (provider.Provider, error
 		}
 		s.to = append(s.to, target{hosts: []string{e.Host}, ports: numbers})
 	}
-	s.link = s.newLink(r.log, true)
 	return s, nil
 }
 
 func (s *sidecar) Run(ctx context.Context, table *route.Table) error {
 	st := newStore(ctx, s.rules, table)
+	defer st.close()
+	backoff := pause.Backoff{Min: 100 * time.Millisecond, Max: 2 * time.Second}
 	for {
 		// The stream starts with the present object, and then is silent for as long as nothing changes.
-		err := s.sdk.get(ctx, "/watch/gameserver", nil, math.MaxInt64, func(dec *json.Decoder) error {
+		err := s.sdk.Get(ctx, "/watch/gameserver", nil, math.MaxInt64, func(dec *json.Decoder) error {
 			for {
 				if err := s.next(st, dec); err != nil {
 					return err
 				}
+				backoff.Reset()
 			}
 		})
-		if ctx.Err() != nil || !pause.For(ctx, s.link.fail(fmt.Errorf("the Agones SDK: %w", err))) {
+		if ctx.Err() == nil {
+			s.link.Fail(fmt.Errorf("the Agones SDK: %w", err))
+		}
+		if !pause.For(ctx, backoff.Next()) {
 			return nil
 		}
 	}
@@ -76,8 +86,8 @@ type sdkUpdate struct {
 	Error  struct{ Message string }
 	Result struct {
 		Meta struct {
-			metadata
-			Deleted scalar `json:"deletion_timestamp"` // Unix seconds, and "0" for a live server
+			gameserver.Metadata
+			Deleted gameserver.Scalar `json:"deletion_timestamp"` // Unix seconds, and "0" for a live server
 		} `json:"object_meta"`
 		Status struct{ State string }
 	}
@@ -92,7 +102,7 @@ func (s *sidecar) next(st *store, dec *json.Decoder) error {
 	if meta.Name == "" {
 		return fmt.Errorf("the update holds no GameServer: %.200q", update.Error.Message)
 	}
-	gs := &gameServer{Metadata: meta.metadata}
+	gs := &gameserver.Object{Metadata: meta.Metadata}
 	if gs.Status.State = update.Result.Status.State; meta.Deleted != "0" {
 		gs.Metadata.DeletionTimestamp = string(meta.Deleted)
 	}
@@ -108,10 +118,7 @@ func (s *sidecar) next(st *store, dec *json.Decoder) error {
 	if err := st.replace("", servers); err != nil {
 		return err
 	}
-	s.link.confirm()
-	if !s.synced.Load() {
-		st.settle()
-		s.synced.Store(true)
-	}
+	s.link.Confirm()
+	s.loaded(st)
 	return nil
 }

@@ -26,6 +26,7 @@ const (
 type store struct {
 	*rules
 	ctx      context.Context
+	stop     context.CancelFunc
 	table    *route.Table
 	names    *resolve.Cache
 	pods     *podFinder // nil without a cluster
@@ -39,12 +40,20 @@ type store struct {
 }
 
 func newStore(ctx context.Context, r *rules, table *route.Table) *store {
+	ctx, stop := context.WithCancel(ctx)
 	st := &store{
-		rules: r, ctx: ctx, table: table, warnings: rate.NewLimiter(10, 200),
+		rules: r, ctx: ctx, stop: stop, table: table, warnings: rate.NewLimiter(10, 200),
 		servers: map[route.ID]*server{}, byName: map[string]map[*server]struct{}{}, waiting: map[*server]struct{}{},
 	}
 	st.names = resolve.New(ctx, r.lookup, st.nameChanged)
 	return st
+}
+
+// close ends the look-ups. Once it returns, no late answer reaches the table or the log.
+func (st *store) close() {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.stop()
 }
 
 // put adds or changes one server.
@@ -175,6 +184,9 @@ func (st *store) forget(id route.ID) {
 func (st *store) nameChanged(name string) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
+	if st.ctx.Err() != nil {
+		return
+	}
 	for s := range st.byName[name] {
 		st.relocate(s)
 	}

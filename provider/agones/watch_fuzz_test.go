@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/postern-proxy/postern/internal/gameserver"
 	"github.com/postern-proxy/postern/internal/kubetest"
 	"github.com/postern-proxy/postern/internal/testenv"
 	"github.com/postern-proxy/postern/route"
@@ -24,9 +25,9 @@ func FuzzWatch(f *testing.F) {
 	r.lookup = func(context.Context, string) ([]netip.Addr, error) { return nil, errors.New("no DNS") }
 	f.Fuzz(func(t *testing.T, text string) {
 		table := route.NewTable(slog.New(slog.DiscardHandler))
-		w, events := &watcher{sink: newStore(t.Context(), r, table)}, json.NewDecoder(strings.NewReader(text))
-		for e := (event{}); events.Decode(&e) == nil; e = (event{}) {
-			_ = w.apply(e)
+		st, events := newStore(t.Context(), r, table), json.NewDecoder(strings.NewReader(text))
+		for e := (gameserver.Event{}); events.Decode(&e) == nil; e = (gameserver.Event{}) {
+			_, _ = e.Apply(st)
 			for e := range table.All() {
 				for _, to := range []netip.AddrPort{e.UDP, e.TCP} {
 					if e.Static || to.IsValid() && (to.Port() == 0 || to.Addr().Is4In6() || to.Addr().Zone() != "") {

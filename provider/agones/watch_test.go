@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/postern-proxy/postern/internal/kube"
 	"github.com/postern-proxy/postern/internal/kubetest"
 	"github.com/postern-proxy/postern/internal/testenv"
 	"github.com/postern-proxy/postern/provider"
@@ -39,15 +40,16 @@ func (s script) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func (s script) open(o Options) (provider.Provider, error) {
-	api := &client{http: &http.Client{Transport: s}, base: &url.URL{Scheme: "http", Host: "api"}}
-	return newCluster(testenv.Must(o.check()), api, []string{"games"}), nil
+	api := &kube.Client{HTTP: &http.Client{Transport: s}, Base: &url.URL{Scheme: "http", Host: "api"}, Namespace: "games"}
+	return newCluster(testenv.Must(o.check()), api), nil
 }
 
 // expect answers the next request, and leaves the body open for the test to close.
-func (s script) expect(t *testing.T, query string, code int, body string) io.Closer {
+// The request must have the query among its parameters, or if that is empty have none.
+func (s script) expect(t *testing.T, query string, code int, body string, retryAfter ...string) io.Closer {
 	t.Helper()
 	c := <-s
-	if !strings.Contains(c.URL.RawQuery+"&", query+"&") {
+	if !strings.Contains(c.URL.RawQuery+"&", query+"&") || query == "" && c.URL.RawQuery != "" {
 		t.Fatalf("got the request %s, want one with %s", c.URL, query)
 	}
 	rest, end := io.Pipe()
@@ -55,7 +57,7 @@ func (s script) expect(t *testing.T, query string, code int, body string) io.Clo
 	if code != http.StatusOK {
 		end.Close()
 	}
-	c.answer <- &http.Response{StatusCode: code, Body: io.NopCloser(io.MultiReader(strings.NewReader(body), rest))}
+	c.answer <- &http.Response{StatusCode: code, Header: http.Header{"Retry-After": retryAfter}, Body: io.NopCloser(io.MultiReader(strings.NewReader(body), rest))}
 	synctest.Wait()
 	return end
 }
@@ -83,7 +85,7 @@ func TestRelistsShowNoHalfwayState(t *testing.T) {
 		api.expect(t, "resourceVersion=11", 200, `{"type": "ERROR", "object": {"code": 410}}`)
 		api.expect(t, "limit=500", 200, page(20, "more", item("b")))
 		api.expect(t, "continue=more", 410, "")
-		api.expect(t, "limit=500", 200, "{}")
+		api.expect(t, "", 200, "{}") // a list whose pages expire is asked for in one piece
 		api.expect(t, "limit=500", 200, page(30, "", item("a"), item("b")))
 
 		api.expect(t, "resourceVersion=30", 503, "")
@@ -121,6 +123,104 @@ func TestAgeTellsQuietFromSilent(t *testing.T) {
 		api.expect(t, "resourceVersion=10", 200, `{"type": "ADDED", "object": `+item("b")+`}`)
 		if took := time.Since(returned); took > 10*time.Second || r.status().Age != 0 || r.table.Stats().Open != 2 {
 			t.Errorf("after %v: status %+v, table %s", took, r.status(), r.content())
+		}
+	})
+}
+
+func TestRetryAfterIsObeyedAndCostsNoPage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := make(script)
+		r := run(t, Options{}, api.open)
+		api.expect(t, "limit=500", 200, page(10, "more", item("a")))
+		began := time.Now()
+		api.expect(t, "continue=more", 429, "", "8")
+		api.expect(t, "continue=more", 503, "", "86400")
+		api.expect(t, "continue=more", 200, page(10, "", item("b")))
+		if took := time.Since(began); took != 38*time.Second || r.log.String() != "" {
+			t.Errorf("the list took %v, want 8 s and 30 s with nothing logged", took)
+		}
+		r.holds("a: open udp=127.0.0.1:1", "b: open udp=127.0.0.1:1")
+
+		for range 11 {
+			api.expect(t, "watch=true", 429, "", "1")
+		}
+		if r.status().Err == nil {
+			t.Error("endless refusals do not show")
+		}
+	})
+}
+
+func TestABookmarkMovesTheWatchOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := make(script)
+		r := run(t, Options{Selector: "a=b"}, api.open)
+		api.expect(t, "labelSelector=a%3Db&limit=500", 200, page(10, ""))
+		api.expect(t, "resourceVersion=10", 200, `{"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "15"}}}`).Close()
+		api.expect(t, "labelSelector=a%3Db&resourceVersion=15", 200, "")
+		r.holds()
+	})
+}
+
+func TestAWatchThatNeverWorksIsNoBusyLoop(t *testing.T) {
+	for name, answer := range map[string]string{
+		"expired": `{"type": "ERROR", "object": {"code": 410}}`,
+		"failed":  `{"type": "ERROR", "object": {"code": 500}}`,
+		"ended":   "",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			api := make(script)
+			r := run(t, Options{}, api.open)
+			began, next := time.Now(), "limit=500"
+			for range 20 {
+				api.expect(t, next, 200, page(10, ""))
+				api.expect(t, "watch=true", 200, answer).Close()
+				if synctest.Wait(); answer == "" {
+					next = "limit=1" // it can resume
+				}
+			}
+			if took := time.Since(began); took < 14*time.Second {
+				t.Errorf("%s: 20 rounds in %v", name, took)
+			}
+			if s := r.status(); answer == "" && (s.Err == nil || s.Age < 14*time.Second) {
+				t.Errorf("watches that end at once give the status %+v", s)
+			}
+		})
+	}
+}
+
+func TestAnEndlessObjectIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := make(script)
+		r := run(t, Options{}, api.open)
+		api.expect(t, "limit=500", 200, `{"items": [{"kind": "`+strings.Repeat("x", 17<<20))
+		r.fails("larger than the limit")
+	})
+}
+
+func TestAFleetWithoutPodRightsSparesTheAPIServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const servers = 500
+		api := make(script)
+		run(t, Options{}, api.open)
+		var items []string
+		for i := range servers {
+			items = append(items, asJSON(kubetest.GameServer{Namespace: "games", Name: fmt.Sprint("gs", i), UDP: 1, Portless: true}))
+		}
+		api.expect(t, "limit=500", 200, page(10, "", items...))
+		asked := 0
+		for end := time.After(5 * time.Second); end != nil; {
+			select {
+			case c := <-api:
+				if strings.Contains(c.URL.Path, "/pods/") {
+					asked++
+					c.answer <- &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}
+				}
+			case <-end:
+				end = nil
+			}
+		}
+		if asked <= servers || asked > servers+6*podRetriesPerSecond {
+			t.Errorf("%d requests for Pods in 5 s", asked)
 		}
 	})
 }

@@ -1,4 +1,4 @@
-package agones
+package assign
 
 import (
 	"context"
@@ -6,6 +6,9 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/postern-proxy/postern/internal/gameserver"
+	"github.com/postern-proxy/postern/internal/kube"
 )
 
 // write changes one version of a server. Without annotations, it is the Event
@@ -37,18 +40,18 @@ func (t *term) carryOut(ctx context.Context, round []write) {
 }
 
 func (t *term) annotate(ctx context.Context, w write) {
-	err := t.api.send(ctx, http.MethodPatch, gameServersPath(w.id.Namespace)+"/"+w.id.Name,
+	err := t.api.Send(ctx, http.MethodPatch, gameserver.Path(w.id.Namespace)+"/"+w.id.Name,
 		object{"metadata": object{"resourceVersion": w.version, "annotations": w.annotations}})
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch code := statusCode(err); {
+	switch code := kube.Code(err); {
 	case err == nil:
 		t.assigned.Add(uint64(w.ports))
 		fallthrough
 	case code == http.StatusConflict || code == http.StatusNotFound:
 		w.to.written = w.to.version == w.version
 	case ctx.Err() == nil:
-		w.to.retry = time.Now().Add(maxRetry)
+		w.to.retry = time.Now().Add(w.to.backoff.Next())
 		t.failed("cannot annotate a GameServer, so it waits", w, "patch on gameservers.agones.dev", err)
 		// An earlier leader would be refused too, and one server must not hold up the rest.
 		if code == http.StatusForbidden || code == http.StatusBadRequest || code == http.StatusUnprocessableEntity {
@@ -59,7 +62,7 @@ func (t *term) annotate(ctx context.Context, w write) {
 
 func (t *term) tell(ctx context.Context, w write) {
 	now := time.Now().UTC().Format(time.RFC3339)
-	err := t.api.send(ctx, http.MethodPost, "/api/v1/namespaces/"+w.id.Namespace+"/events", object{
+	err := t.api.Send(ctx, http.MethodPost, "/api/v1/namespaces/"+w.id.Namespace+"/events", object{
 		"metadata":       object{"generateName": w.id.Name + "-"},
 		"involvedObject": object{"apiVersion": "agones.dev/v1", "kind": "GameServer", "namespace": w.id.Namespace, "name": w.id.Name, "uid": w.uid},
 		"type":           "Warning", "reason": "PortRangeExhausted", "source": object{"component": "postern"},
@@ -76,7 +79,7 @@ func (t *term) tell(ctx context.Context, w write) {
 }
 
 func (t *term) failed(message string, w write, right string, err error) {
-	if statusCode(err) == http.StatusForbidden {
+	if kube.Code(err) == http.StatusForbidden {
 		err = fmt.Errorf("access is denied: grant %s in namespace %s (%w)", right, w.id.Namespace, err)
 	}
 	t.failures.Add(1)

@@ -1,4 +1,4 @@
-package agones
+package assign
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/internal/annotation"
+	"github.com/postern-proxy/postern/internal/gameserver"
 	"github.com/postern-proxy/postern/internal/portpool"
 	"github.com/postern-proxy/postern/route"
 )
@@ -20,6 +21,10 @@ const (
 	roundSize      = 256
 	// glance is how soon a rested port, or a write that is due again, is noticed.
 	glance = 250 * time.Millisecond
+	// A write that fails is made again after a wait that grows between these.
+	minRetry, maxRetry = 2 * time.Second, 15 * time.Second
+	// remind is how often a fault that lasts is logged again.
+	remind = 30 * time.Second
 )
 
 // term is one spell of leadership. No port is given twice, because:
@@ -59,11 +64,11 @@ func (t *term) nudge() {
 }
 
 func (t *term) run(ctx context.Context) {
-	var running sync.WaitGroup
-	defer running.Wait()
-	if !watchAll(ctx, &running, newWatchers(t.rules, t.api, t.namespaces, &health{name: "assign"}), t) {
-		return
-	}
+	gameserver.NewWatch(t.api, t.options.Scope, t.log.With("source", "assign")).Run(ctx, t, func() { t.serve(ctx) })
+}
+
+// serve starts once the first lists are in.
+func (t *term) serve(ctx context.Context) {
 	t.mu.Lock()
 	for s := range t.waiting {
 		s.exposed = s.lacks > 0

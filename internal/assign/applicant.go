@@ -1,4 +1,4 @@
-package agones
+package assign
 
 import (
 	"net"
@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/internal/annotation"
+	"github.com/postern-proxy/postern/internal/gameserver"
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/route"
 )
 
@@ -21,8 +23,10 @@ type applicant struct {
 	// written says that this version is past, and the watch will bring the next.
 	written bool
 	// told says that it has had its Event.
-	told  bool
-	retry time.Time
+	told bool
+	// retry is when a write that failed is due again.
+	retry   time.Time
+	backoff pause.Backoff
 }
 
 // request is what one version of a GameServer has and wants.
@@ -39,15 +43,15 @@ type request struct {
 	extras, address string // as typed
 }
 
-func (r *rules) request(gs *gameServer) request {
+func requestOf(gs *gameserver.Object) request {
 	q := request{
-		id: r.id(gs), uid: gs.Metadata.UID, version: string(gs.Metadata.ResourceVersion),
-		extras: gs.annotation(annotation.ExtraPorts), address: gs.annotation(annotation.Address),
+		id: gs.ID(""), uid: gs.Metadata.UID, version: string(gs.Metadata.ResourceVersion),
+		extras: gs.Annotation(annotation.ExtraPorts), address: gs.Annotation(annotation.Address),
 	}
-	q.created, _ = gs.created()
+	q.created, _ = gs.Created()
 	// A bad value is its author's to mend, and the provider reports it.
-	q.port, _ = gs.publicPort()
-	q.wantsPort = gs.annotation(annotation.Port) == ""
+	q.port, _ = gs.PublicPort()
+	q.wantsPort = gs.Annotation(annotation.Port) == ""
 	if q.held = []uint16{q.port}; q.wantsPort {
 		q.lacks++
 	}
@@ -91,11 +95,11 @@ func (t *term) addressOf(port uint16) string {
 	return net.JoinHostPort(t.options.PublicHost, strconv.Itoa(int(port)))
 }
 
-// The rest make a term a watcher's sink.
+// The rest make a term a gameserver.Sink.
 
-func (t *term) listing(namespace string) (add func(*gameServer), commit func() error) {
+func (t *term) Listing(namespace string) (add func(*gameserver.Object), commit func() error) {
 	listed := map[route.ID]request{}
-	add = func(gs *gameServer) { listed[t.rules.id(gs)] = t.rules.request(gs) }
+	add = func(gs *gameserver.Object) { listed[gs.ID("")] = requestOf(gs) }
 	return add, func() error {
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -111,18 +115,18 @@ func (t *term) listing(namespace string) (add func(*gameServer), commit func() e
 	}
 }
 
-func (t *term) changed(gs *gameServer) error {
-	q := t.rules.request(gs)
+func (t *term) Changed(gs *gameserver.Object) error {
+	q := requestOf(gs)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.update(q)
 	return nil
 }
 
-func (t *term) deleted(gs *gameServer) {
+func (t *term) Deleted(gs *gameserver.Object) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.drop(t.rules.id(gs))
+	t.drop(gs.ID(""))
 }
 
 func (t *term) update(q request) {
@@ -132,7 +136,7 @@ func (t *term) update(q request) {
 	}
 	if s == nil || s.uid != q.uid {
 		t.drop(q.id)
-		s = new(applicant)
+		s = &applicant{backoff: pause.Backoff{Min: minRetry, Max: maxRetry}}
 		t.servers[q.id] = s
 	}
 	t.pool.Hold(q.held)

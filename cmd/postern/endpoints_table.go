@@ -1,0 +1,56 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+)
+
+func printEndpoints(rows []endpointRow) error {
+	if len(rows) == 0 {
+		fmt.Fprintln(os.Stderr, "No GameServers found. Check --namespace and --selector, or try --all-namespaces.")
+		return nil
+	}
+	cell := func(addr netip.AddrPort) string {
+		if !addr.IsValid() {
+			return "-"
+		}
+		return addr.String()
+	}
+	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(out, "NAMESPACE\tNAME\tUDP\tTCP\tTOKENS\tPUBLIC\tSKIPPED")
+	for _, r := range rows {
+		fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%d\t%s\t%s\n", harmless(r.Namespace), harmless(r.Name),
+			cell(r.UDP), cell(r.TCP), r.tokens, harmless(r.public()), harmless(cmp.Or(r.Skipped, "-")))
+	}
+	return out.Flush()
+}
+
+// public lists the ports and the host name that the server claims.
+func (r endpointRow) public() string {
+	var claims []string
+	for _, p := range r.Ports {
+		claim := strconv.Itoa(int(p.Public))
+		if p.LostTo != "" {
+			claim += "(lost)"
+		}
+		claims = append(claims, claim)
+	}
+	if r.Hostname != "" {
+		claims = append(claims, r.Hostname)
+	}
+	return cmp.Or(strings.Join(claims, ","), "-")
+}
+
+// harmless quotes text that holds anything a terminal would act on.
+func harmless(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
