@@ -71,9 +71,6 @@ func (s *feedFlags) open(svc *service) (_ provider.Provider, err error) {
 }
 
 func agentAddress(typed string) (string, error) {
-	host, _, err := value.HostPort(typed)
-	if err == nil && host == "" {
-		err = value.Bad(typed, "HOST:PORT, with the agent's host")
-	}
+	_, _, err := value.Agent(typed)
 	return typed, err
 }

@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/internal/resolve"
 	"github.com/postern-proxy/postern/internal/value"
 	"github.com/postern-proxy/postern/provider"
@@ -23,12 +22,14 @@ import (
 type ClientOptions struct {
 	// Agents are HOST:PORT. Each agent says which cluster it speaks for, and
 	// those of one cluster stand in for each other.
-	Agents      []string
+	Agents []string
+	// Credentials are required.
 	Credentials *Credentials
 	// ServerName is the name that agents' certificates must bear under mutual
 	// TLS. The default is each agent's HOST.
 	ServerName string
-	// StaleAfter is how long a cluster keeps its routes without an agent. Zero is for ever.
+	// StaleAfter is how long a cluster keeps its routes without an agent. Zero is
+	// for ever. Time in which the process was paused does not count.
 	StaleAfter time.Duration
 	// Log is slog.Default() if nil.
 	Log *slog.Logger
@@ -55,7 +56,7 @@ type Client struct {
 
 // NewClient checks the options. It connects once Run is called.
 func NewClient(options ClientOptions) (*Client, error) {
-	if options.Credentials == nil {
+	if options.Credentials.empty() {
 		return nil, errNoCredentials
 	}
 	if options.lookup == nil {
@@ -63,9 +64,9 @@ func NewClient(options ClientOptions) (*Client, error) {
 	}
 	c := &Client{options: options, log: cmp.Or(options.Log, slog.Default()), clusters: map[string]*cluster{}, started: time.Now()}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(options.Agents))) {
-		host, port, err := value.HostPort(name)
-		if err != nil || host == "" {
-			return nil, cmp.Or(err, value.Bad(name, "HOST:PORT, with the agent's host"))
+		host, port, err := value.Agent(name)
+		if err != nil {
+			return nil, fmt.Errorf("agent: %w", err)
 		}
 		c.agents = append(c.agents, &agent{
 			client: c, name: name, host: host, port: port, links: map[*link]struct{}{}, wake: make(chan struct{}, 1),
@@ -85,21 +86,31 @@ func (c *Client) Run(ctx context.Context, table *route.Table) error {
 	for _, a := range c.agents {
 		tasks.Go(func() { a.run(ctx) })
 	}
-	for c.options.StaleAfter > 0 && pause.For(ctx, beat) {
-		c.dropStale()
+	if c.options.StaleAfter <= 0 {
+		return nil
 	}
-	return nil
+	for beats := time.Tick(beat); ; {
+		select {
+		case <-beats:
+			c.dropStale()
+		case <-ctx.Done():
+			return nil
+		}
+	}
 }
 
+// dropStale counts its calls, one a beat, and reads no clock: a process that was
+// paused could not have heard its agents, and misses those beats.
 func (c *Client) dropStale() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, cl := range c.clusters {
-		if cl.holdsRoutes() && cl.writer == nil && time.Since(cl.heard) > c.options.StaleAfter {
+		if cl.holdsRoutes() && cl.writer == nil && cl.unheard >= c.options.StaleAfter {
 			c.log.Error("dropping the routes of a cluster whose agents stay away", "cluster", cl.name, "after", c.options.StaleAfter.String())
 			_ = c.table.Replace(cl.name, nil) // shrinking meets no limit
 			cl.author, cl.changed = "", time.Time{}
 		}
+		cl.unheard += beat
 	}
 }
 

@@ -26,7 +26,9 @@ type cluster struct {
 	author  string    // the instance that wrote the routes
 	changed time.Time // the routes hold nothing newer than this
 	current time.Time // they were true at this time
-	heard   time.Time // from a writer
+
+	// unheard is how long this process has run since a writer spoke.
+	unheard time.Duration
 }
 
 func (c *cluster) holdsRoutes() bool { return c.author != "" }

@@ -21,7 +21,8 @@ var (
 )
 
 // Credentials are what one end of a feed shows, and whom it trusts. They follow
-// their files, and may be shared by any number of clients and servers.
+// their files, and may be shared by any number of clients and servers. Make them
+// with [SharedKey] or [MutualTLS].
 type Credentials struct {
 	identities atomic.Pointer[[]identity]
 }
@@ -50,6 +51,8 @@ func MutualTLS(ctx context.Context, certFile, keyFile, caFile string, log *slog.
 	return c, certs.Watch(ctx, certs.Files{Cert: certFile, Key: keyFile, CA: caFile}, cmp.Or(log, slog.Default()),
 		func(b *certs.Bundle) { c.identities.Store(&[]identity{tlsIdentity(b)}) })
 }
+
+func (c *Credentials) empty() bool { return c == nil || c.identities.Load() == nil }
 
 // find returns the first identity that has one of the protocol names.
 func (c *Credentials) find(protocols ...string) (identity, error) {

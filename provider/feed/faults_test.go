@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/quic-go/quic-go"
@@ -19,15 +20,46 @@ var (
 	oversize = frame{byte(kindPut), 0xff, 0xff, 0xff, 0xff}
 )
 
-// scripted returns a proxy that has one route, and an agent that says script.
+// scripted returns a proxy that has one route, and an agent that says script each
+// time it is dialled.
 func scripted(t *testing.T, script ...frame) *testProxy {
 	listener := testenv.Must(quic.ListenAddr("127.0.0.1:0", keys("a").agentTLS(), quicConfig(1)))
-	t.Cleanup(func() { listener.Close() })
 	p := startProxy(t, ClientOptions{Agents: []string{listener.Addr().String()}})
 	check(t, p.routes.Put(server("eu", "kept")))
-	stream := testenv.Must(testenv.Must(listener.Accept(t.Context())).AcceptStream(t.Context()))
-	testenv.Must(stream.Write(slices.Concat(script...)))
+	var agent sync.WaitGroup
+	t.Cleanup(func() { agent.Wait(); listener.Close() })
+	agent.Go(func() {
+		for conn, err := listener.Accept(t.Context()); err == nil; conn, err = listener.Accept(t.Context()) {
+			defer hangUp(conn, nil)
+			agent.Go(func() {
+				if stream, err := conn.AcceptStream(t.Context()); err == nil {
+					_, _ = stream.Write(slices.Concat(script...))
+				}
+			})
+		}
+	})
 	return p
+}
+
+func TestOptionsThatCannotWork(t *testing.T) {
+	for want, options := range map[string]ServerOptions{
+		"needs credentials":  {Cluster: "eu", Source: new(source), Credentials: new(Credentials)},
+		"needs a source":     {Cluster: "eu", Credentials: keys("a")},
+		"lower-case letters": {Cluster: "EU", Source: new(source), Credentials: keys("a")},
+	} {
+		if _, err := Listen(options); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	for want, options := range map[string]ClientOptions{
+		"needs credentials":     {Agents: []string{"127.0.0.1:1"}, Credentials: new(Credentials)},
+		"address of an agent":   {Credentials: keys("a")},
+		"with the agent's host": {Agents: []string{":1"}, Credentials: keys("a")},
+	} {
+		if _, err := NewClient(options); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
 }
 
 func TestABadMessageChangesNothing(t *testing.T) {

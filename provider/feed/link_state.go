@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/postern-proxy/postern/internal/value"
 )
 
 // spareTime is how long a spare replica may be of no use before it is dialled
@@ -13,7 +15,7 @@ const spareTime = 3 * time.Second
 var errSurplus = errors.New("the proxy has another connection to this agent")
 
 func (l *link) join(greeting hello) error {
-	if CheckCluster(greeting.cluster) != nil || greeting.instance == "" {
+	if _, err := value.Cluster(greeting.cluster); err != nil || greeting.instance == "" {
 		return malformed.errorf("malformed hello: it lacks an instance, or its cluster %.80q is no DNS label", greeting.cluster)
 	}
 	l.mu.Lock()
@@ -52,7 +54,7 @@ func (l *link) hear(f frame, roundTrip time.Duration) (elected bool, err error) 
 	l.health, l.current = h, now.Add(-h.age-roundTrip)
 	elected = l.cluster.elect(l)
 	if l.served {
-		l.cluster.current, l.cluster.heard = l.current, now
+		l.cluster.current, l.cluster.unheard = l.current, 0
 	}
 	if h.fresh() || l.writes() {
 		l.lastGood = now
@@ -79,7 +81,7 @@ func (l *link) wrote(snapshot bool, servers int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := l.cluster
-	if c.heard = now; !snapshot || l.health.fresh() {
+	if c.unheard = 0; !snapshot || l.health.fresh() {
 		c.changed = now
 	} else if l.current.After(c.changed) {
 		c.changed = l.current

@@ -32,7 +32,7 @@ func TestNothingIsPublishedBeforeTheFirstList(t *testing.T) {
 func TestAReplicaThatLagsNeverRollsRoutesBack(t *testing.T) {
 	t.Parallel()
 	ahead, behind := startAgent(t, "eu", server("eu", "new")), newAgent(t, ServerOptions{Cluster: "eu"})
-	behind.set(provider.Status{Synced: true, Age: 7 * time.Second}) // with no error as yet
+	behind.set(provider.Status{Synced: true, Age: time.Second}) // with no error as yet
 	p := startProxy(t, ClientOptions{Agents: []string{behind.Addr().String()}}, ahead)
 	p.awaitTable(ahead)
 	behind.start(t)
@@ -112,10 +112,10 @@ func TestClustersMergeAndGoStaleApart(t *testing.T) {
 	t.Parallel()
 	eu, us := startAgent(t, "eu", server("eu", "gs", "both")), startAgent(t, "us", server("us", "gs", "both"))
 	p := startProxy(t, ClientOptions{StaleAfter: time.Second}, eu, us)
-	testenv.Eventually(t, "both clusters", func() bool { return p.routes.Stats().Servers == 2 })
-	if _, err := p.routes.ByToken([]byte("both")); !errors.Is(err, drop.TokenConflict) {
-		t.Errorf("a token of two clusters: %v", err)
-	}
+	testenv.Eventually(t, "a conflict between the clusters", func() bool {
+		_, err := p.routes.ByToken([]byte("both"))
+		return errors.Is(err, drop.TokenConflict)
+	})
 	us.stop()
 	p.awaitTable(eu)
 	newAgent(t, ServerOptions{Cluster: "us", Address: us.Addr().String()}, server("us", "gs")).start(t)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"net/netip"
@@ -13,9 +14,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/postern-proxy/postern/internal/gametest"
 	"github.com/postern-proxy/postern/internal/testenv"
 	"github.com/postern-proxy/postern/provider"
 	"github.com/postern-proxy/postern/route"
@@ -79,12 +82,29 @@ func keyFile(t *testing.T, letters string) (*Credentials, string) {
 
 // source has whatever status a test gives it; the test writes the table itself.
 type source struct {
-	status atomic.Pointer[provider.Status]
+	mu     sync.Mutex
+	status provider.Status
+	since  time.Time
 }
 
 func (s *source) Run(context.Context, *route.Table) error { return nil }
-func (s *source) Status() []provider.Status               { return []provider.Status{*s.status.Load()} }
-func (s *source) set(status provider.Status)              { s.status.Store(&status) }
+
+// Status has an age that grows, unless it is zero.
+func (s *source) Status() []provider.Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	status := s.status
+	if status.Age > 0 {
+		status.Age += time.Since(s.since)
+	}
+	return []provider.Status{status}
+}
+
+func (s *source) set(status provider.Status) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.status, s.since = status, time.Now()
+}
 
 var healthy = provider.Status{Synced: true}
 
@@ -100,7 +120,8 @@ func newAgent(t *testing.T, options ServerOptions, servers ...*route.Endpoint) *
 	a := &testAgent{source: new(source), table: route.NewTable(quiet)}
 	a.set(healthy)
 	if options.Address == "" {
-		options.Address = "127.0.0.1:0"
+		// Not an ephemeral port, which another test could take while this agent is stopped.
+		options.Address = fmt.Sprint("127.0.0.1:", gametest.FreePort(t))
 	}
 	if options.Credentials == nil {
 		options.Credentials = keys("a")

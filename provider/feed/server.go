@@ -19,18 +19,24 @@ import (
 
 	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/internal/upstream"
+	"github.com/postern-proxy/postern/internal/value"
 	"github.com/postern-proxy/postern/provider"
 	"github.com/postern-proxy/postern/route"
 )
+
+// connectionIDSize is above quic-go's 4 bytes, at which thousands of connections
+// may collide. It does not check, and one of the two then loses its packets.
+const connectionIDSize = 8
 
 // ServerOptions configure an agent's end of the feed.
 type ServerOptions struct {
 	// Address is the HOST:PORT to listen on, for UDP.
 	Address string
-	// Source writes the routes, under Cluster. Other clusters are not sent.
-	Source  provider.Provider
+	// Source writes the routes. It is required.
+	Source provider.Provider
+	// Cluster is the DNS label under which Source writes. Other clusters are not sent.
 	Cluster string
-
+	// Credentials are required.
 	Credentials *Credentials
 	// AllowedUpstreams, unless empty, makes a skipped server of any outside them.
 	AllowedUpstreams []netip.Prefix
@@ -42,7 +48,7 @@ type ServerOptions struct {
 type Server struct {
 	options  ServerOptions
 	log      *slog.Logger
-	warnings *rate.Limiter
+	warnings *rate.Limiter // of refusals: strangers can knock as often as they like
 	hello    frame
 	journal  *journal
 	pulse    pulse
@@ -58,10 +64,13 @@ type Server struct {
 
 // Listen opens the port. Proxies are served once Run is called.
 func Listen(options ServerOptions) (*Server, error) {
-	if options.Credentials == nil {
+	if options.Credentials.empty() {
 		return nil, errNoCredentials
 	}
-	if err := CheckCluster(options.Cluster); err != nil {
+	if options.Source == nil {
+		return nil, errors.New("an agent needs a source of routes")
+	}
+	if _, err := value.Cluster(options.Cluster); err != nil {
 		return nil, fmt.Errorf("cluster: %w", err)
 	}
 	socket, err := net.ListenPacket("udp", options.Address)
@@ -75,7 +84,7 @@ func Listen(options ServerOptions) (*Server, error) {
 	}
 	s.door = door{maxHandshakes: maxHandshakes, maxProxies: maxProxies, refused: s.refused}
 	s.transport = &quic.Transport{
-		Conn: socket, StatelessResetKey: resetKey(options.Credentials, socket.LocalAddr()),
+		Conn: socket, ConnectionIDLength: connectionIDSize, StatelessResetKey: resetKey(options.Credentials, socket.LocalAddr()),
 		ConnContext: s.door.knock, VerifySourceAddress: s.door.crowded,
 	}
 	if s.listener, err = s.transport.Listen(options.Credentials.agentTLS(), quicConfig(1)); err != nil {
@@ -159,18 +168,13 @@ func (s *Server) encode(e *route.Endpoint) frame {
 	if err == nil {
 		return f
 	}
-	s.warn("skipping a server", "server", e.String(), "reason", err)
+	s.log.Warn("skipping a server", "server", e.String(), "reason", err)
 	return putFrame(&route.Endpoint{ID: e.ID, UID: e.UID, Skipped: err.Error()})
 }
 
 func (s *Server) refused(proxy net.Addr, r *refusal) {
 	s.refusals.count(r)
-	s.warn("refused a proxy", "proxy", proxy.String(), "reason", r.reason.String(), "error", r.text)
-}
-
-// warn is rationed: strangers can knock as often as they like.
-func (s *Server) warn(what string, args ...any) {
 	if s.warnings.Allow() {
-		s.log.Warn(what, args...)
+		s.log.Warn("refused a proxy", "proxy", proxy.String(), "reason", r.reason.String(), "error", r.text)
 	}
 }
