@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -39,6 +40,7 @@ func (r *rig) startPlainWeb(o Options) *site {
 	ctx, cancel := context.WithTimeout(r.Context(), testenv.Patience)
 	r.Cleanup(cancel)
 	o.Web.Port = gametest.FreePort(r.T)
+	o.OpeningTimeout = cmp.Or(o.OpeningTimeout, testenv.Patience)
 	r.start(o)
 	return &site{rig: r, ctx: ctx, port: o.Web.Port}
 }
@@ -204,15 +206,22 @@ func (b *browser) expectClose(want websocket.StatusCode) {
 	}
 }
 
-func (s *site) dialQUIC() *quic.Conn {
-	s.Helper()
+// tryQUIC dials on a socket that wrap may change.
+func (s *site) tryQUIC(ctx context.Context, wrap func(net.PacketConn) net.PacketConn) (*quic.Conn, error) {
 	var socket *net.UDPConn
 	s.asPlayer(func() { socket = testenv.Must(net.ListenUDP("udp4", nil)) })
-	transport, trust := &quic.Transport{Conn: socket}, s.trust.Clone()
+	transport, trust := &quic.Transport{Conn: wrap(socket)}, s.trust.Clone()
 	s.Cleanup(func() { transport.Close(); socket.Close() })
 	trust.NextProtos = []string{http3.NextProtoH3}
-	conn, err := transport.Dial(s.ctx, net.UDPAddrFromAddrPort(s.atPort(s.port)), trust,
-		&quic.Config{EnableDatagrams: true, EnableStreamResetPartialDelivery: true, RequireStreamCreditRelease: true})
+	return transport.Dial(ctx, net.UDPAddrFromAddrPort(s.atPort(s.port)), trust, &quic.Config{
+		HandshakeIdleTimeout: testenv.Patience, InitialPacketSize: 1200,
+		EnableDatagrams: true, EnableStreamResetPartialDelivery: true, RequireStreamCreditRelease: true,
+	})
+}
+
+func (s *site) dialQUIC() *quic.Conn {
+	s.Helper()
+	conn, err := s.tryQUIC(s.ctx, func(socket net.PacketConn) net.PacketConn { return socket })
 	if err != nil {
 		s.Fatal(err)
 	}
@@ -222,7 +231,11 @@ func (s *site) dialQUIC() *quic.Conn {
 // openTransport requires a status, and returns the session if that is 200.
 func (s *site) openTransport(target string, status int) *webtransport.Session {
 	s.Helper()
-	conn := s.dialQUIC()
+	return s.openTransportOn(s.dialQUIC(), target, status)
+}
+
+func (s *site) openTransportOn(conn *quic.Conn, target string, status int) *webtransport.Session {
+	s.Helper()
 	client := &webtransport.Transport{DialAddr: func(context.Context, string, *tls.Config, *quic.Config) (*quic.Conn, error) { return conn, nil }}
 	s.Cleanup(func() { client.Close() })
 	response, session, err := client.Dial(s.ctx, "https://play.test"+target, nil) //nolint:bodyclose // it is the session

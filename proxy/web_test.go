@@ -245,10 +245,7 @@ func TestWebLimitsConnections(t *testing.T) {
 				s.openTransport("/?token="+inURL("abc"), c.status)
 				client.Close()
 				server.Close()
-				testenv.Eventually(r.T, "the place to be free", func() bool {
-					status, _ := s.ask(get("/?token="+inURL("abc"), append(upgrade, "Sec-WebSocket-Protocol: postern.udp")...)).reader.ReadString('\n')
-					return strings.Contains(status, " 101 ")
-				})
+				s.awaitFreePlace("abc")
 			})
 		})
 	}
@@ -262,7 +259,7 @@ func TestWebOpeningsGiveWayAndTimeOut(t *testing.T) {
 		stalled.expectEnd()
 		r.awaitDrops(1, drop.OpeningIncomplete)
 
-		hasty := newRig(r.T, r.path).startWeb(Options{OpeningTimeout: 2 * time.Second})
+		hasty := newRig(r.T, r.path).startWeb(Options{OpeningTimeout: 4 * time.Second})
 		silent := hasty.dialQUIC()
 		hasty.dialTo(hasty.atPort(hasty.port), "\x16\x03").ExpectEnd()
 		hasty.awaitDone(silent.Context())

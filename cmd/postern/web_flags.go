@@ -24,7 +24,7 @@ func (w *webFlags) declare(f *flagSet) {
 	one(f, &w.files.Cert, "tls-cert", "", text, "read and watch the web port's certificate chain in this `FILE` (default plain HTTP, for use behind a gateway)")
 	one(f, &w.files.Key, "tls-key", "", text, "its private key's `FILE`")
 	f.BoolVar(&o.Open, "web-open", false, "let requests with no credential in by host name, for use behind a gateway that authenticates")
-	many(f, &o.AllowedOrigins, "allowed-origins", text, "take only pages from these `ORIGINS`, such as https://*.example.com (default all)")
+	many(f, &o.AllowedOrigins, "allowed-origins", value.Origin, "take only pages from these `ORIGINS`, such as https://*.example.com (default all)")
 	one(f, &o.MaxConnections, "web-max-connections", "50000", between(1, 10_000_000), "refuse web connections past `N`")
 }
 

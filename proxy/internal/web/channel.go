@@ -50,13 +50,14 @@ func (s *Server) openChannel(p *pass) (*channel, error) {
 		c.end()
 		return nil, err
 	}
+	p.visit.admitted()
 	return c, nil
 }
 
 // close must follow the last receive, which could otherwise open a new session.
 func (c *channel) close() {
-	c.end()
 	c.server.Relay.Sessions.Depart(&c.peer)
+	c.end()
 }
 
 var messages = sync.Pool{New: func() any { return new(bytes.Buffer) }}

@@ -17,6 +17,13 @@ type crowd struct {
 	bySource map[sender.Key]int
 }
 
+// halfFull reports whether one more would take it past half of either limit.
+func (c *crowd) halfFull(source netip.Addr) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.size >= c.total/2 || c.bySource[sender.Of(source)] >= c.each/2
+}
+
 // join counts one more, until leave is first called. The zero address stands for
 // a gateway, which speaks for many sources and so has no limit of its own.
 func (c *crowd) join(source netip.Addr) (leave func(), err error) {

@@ -2,24 +2,23 @@ package web
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"io"
 	"math"
 	"net/http"
 	"net/http/httputil"
+	"sync/atomic"
 	"time"
 
 	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/internal/pause"
 	"github.com/postern-proxy/postern/proxy/internal/tcp"
 )
 
 // responseTimeout is how long a server has to start its answer, once it has the
 // whole request. It leaves room for long polling.
 const responseTimeout = 60 * time.Second
-
-var errUpgraded = errors.New("the relay has taken the connection")
 
 // exchange is one request to a server's TCP port. Each has a connection of its
 // own, so no two players' requests ever share one.
@@ -28,12 +27,9 @@ type exchange struct {
 	w        http.ResponseWriter
 	r        *http.Request
 	link     *tcp.Link
+	body     *upload // nil if the request has none
 	answer   *bufio.Reader
 	upgraded bool
-}
-
-func isWebSocket(r *http.Request) bool {
-	return r.Method == http.MethodGet && r.ProtoMajor == 1 && lists(r.Header, "Connection", "upgrade") && lists(r.Header, "Upgrade", "websocket")
 }
 
 // forward passes a request on. If the server takes it as a WebSocket, the TCP
@@ -43,22 +39,57 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request, p *pass) (err e
 	if x.link, err = s.dial(r.Context(), p); err != nil {
 		return err
 	}
-	stop := context.AfterFunc(r.Context(), x.link.Close)
+	stopClosing, stopCutting := context.AfterFunc(r.Context(), x.link.Close), context.AfterFunc(x.link.Ended(), x.cutOff)
 	defer func() {
-		if stop(); !x.upgraded {
+		stopClosing()
+		if stopCutting(); !x.upgraded {
 			x.link.Close()
 		}
 	}()
 	(&httputil.ReverseProxy{
 		Rewrite: x.rewrite, Transport: x, ModifyResponse: x.inspect, ErrorLog: s.http1.ErrorLog,
 		// The cause is left out of the log, because it may quote the request.
-		ErrorHandler: func(http.ResponseWriter, *http.Request, error) {
-			if !x.upgraded && r.Context().Err() == nil {
-				err = drop.BadResponse
-			}
-		},
+		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { err = x.blame() },
 	}).ServeHTTP(w, r)
 	return err
+}
+
+// cutOff frees a request whose session has ended from a player who does not read.
+func (x *exchange) cutOff() {
+	if x.r.ProtoMajor == 1 {
+		x.visit.hangUp()
+	} else {
+		_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now())
+	}
+}
+
+// blame returns the refusal for a request that has no response to pass on.
+func (x *exchange) blame() error {
+	switch {
+	case x.upgraded:
+		return nil
+	case x.link.Ended().Err() != nil:
+		panic(http.ErrAbortHandler) // to return would answer 200
+	case x.body != nil && x.body.broken.Load():
+		return drop.BadRequest
+	}
+	return drop.BadResponse
+}
+
+// upload is a request's body, and says how far it has been read.
+type upload struct {
+	io.ReadCloser
+	whole, broken atomic.Bool
+}
+
+func (u *upload) Read(b []byte) (int, error) {
+	n, err := u.ReadCloser.Read(b)
+	if errors.Is(err, io.EOF) {
+		u.whole.Store(true)
+	} else if err != nil {
+		u.broken.Store(true)
+	}
+	return n, err
 }
 
 // rewrite finds the hop-by-hop and forwarding headers already removed.
@@ -67,13 +98,17 @@ func (x *exchange) rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.RawQuery = r.In.URL.RawQuery
 	r.SetXForwarded()
 	for _, name := range []string{"X-Forwarded-Host", "X-Forwarded-Proto"} {
-		if in.Get(name) != "" && visitOf(r.In).isGateway() {
+		if in.Get(name) != "" && x.visit.isGateway() {
 			out[name] = in[name]
 		}
 	}
 	out.Set("X-Forwarded-For", x.from.Real.Addr().String())
 	out.Set("X-Real-Ip", x.from.Real.Addr().String())
 	out.Del("Expect") // answered here, when the body is read
+	if r.Out.Body != nil {
+		x.body = &upload{ReadCloser: r.Out.Body}
+		r.Out.Body = x.body
+	}
 
 	// Any other upgrade, such as h2c, would let later requests through unread.
 	if r.Out.Close = !isWebSocket(r.In); r.Out.Close {
@@ -94,10 +129,8 @@ func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 		if err != nil {
 			patience = time.Second // for an answer that is already on its way
 		}
-		select {
-		case <-answered.Done():
-		case <-time.After(patience):
-			x.link.Close()
+		if pause.For(answered, patience) {
+			x.link.Server.Close()
 		}
 	}()
 	head := &io.LimitedReader{R: x.link, N: maxHeaderBytes}
@@ -119,51 +152,17 @@ func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (x *exchange) inspect(response *http.Response) error {
-	switch asked := isWebSocket(x.r); {
-	case response.StatusCode != http.StatusSwitchingProtocols:
-		if asked {
-			closeAfter(x.w, x.r)
+	asked := isWebSocket(x.r)
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		if !asked || !lists(response.Header, "Upgrade", "websocket") {
+			return drop.BadResponse
 		}
-		return nil
-	case !asked || !lists(response.Header, "Upgrade", "websocket"):
-		return drop.BadResponse
+		return x.upgrade(response.Header)
 	}
-	return x.upgrade(response.Header)
-}
-
-// upgrade sends on what either side has said behind its headers, and starts the relay.
-func (x *exchange) upgrade(header http.Header) error {
-	player, early, err := http.NewResponseController(x.w).Hijack()
-	if err != nil {
-		return err
+	// To keep a connection, net/http would throw away what is left of the body.
+	if asked || x.body != nil && !x.body.whole.Load() {
+		closeAfter(x.w, x.r)
 	}
-	x.upgraded = true
-	if header.Get(protocolHeader) == "" && x.echo != "" {
-		header.Set(protocolHeader, x.echo)
-	}
-	reply := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
-	_ = header.Write(reply)
-	reply.WriteString("\r\n")
-	reply.Write(buffered(x.answer))
-
-	v := visitOf(x.r)
-	context.AfterFunc(x.link.Ended(), func() { v.end(nil) })
-	stuck := time.AfterFunc(responseTimeout, x.link.Close)
-	defer stuck.Stop()
-	_ = player.SetWriteDeadline(time.Now().Add(v.server.Relay.OpeningTimeout))
-	_, err = reply.WriteTo(player)
-	_ = player.SetWriteDeadline(time.Time{})
-	if first := buffered(early.Reader); err == nil && len(first) > 0 {
-		_, err = x.link.Write(first)
-	}
-	if err != nil {
-		x.link.Close()
-	}
-	x.link.Relay(bare(player))
-	return errUpgraded
-}
-
-func buffered(r *bufio.Reader) []byte {
-	b, _ := r.Peek(r.Buffered())
-	return b
+	x.w.Header()["Content-Type"] = nil // so that none is guessed if the server gives none
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/proxy/internal/socket"
 	"github.com/postern-proxy/postern/proxy/internal/tcp"
 )
 
@@ -24,6 +25,11 @@ const (
 	streamWindow, connectionWindow = 512 << 10, 1 << 20
 	// Beyond this many handshakes a second, a client must first prove its address.
 	unprovenHandshakes = 100
+	// firstPacketSize passes IPv6's least MTU, as quic-go's 1,280 bytes do not.
+	firstPacketSize = 1280 - 40 - 8
+	// quic-go's IDs of 4 bytes would collide among 50,000 connections. It does not
+	// check, and one of the two then loses its packets.
+	connectionIDSize = 8
 )
 
 type http3Server struct {
@@ -35,14 +41,16 @@ type http3Server struct {
 
 type helloKey struct{}
 
-// ServeUDP serves HTTP/3 in the background, until Retire. The caller closes socket.
-func (s *Server) ServeUDP(socket net.PacketConn) error {
+// ServeUDP serves HTTP/3 in the background, until Retire. The caller closes conn.
+func (s *Server) ServeUDP(conn net.PacketConn) error {
 	h := &http3Server{hellos: crowd{total: s.Relay.Openings.Max, each: s.Relay.Openings.Max/8 + 1}}
 	h.Server = &webtransport.Server{
 		H3: &http3.Server{ // with no Logger, which would print URLs
 			Handler: s, MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: s.Relay.OpeningTimeout, IdleTimeout: keepAlive,
 			ConnContext: func(ctx context.Context, c *quic.Conn) context.Context {
 				v, _ := h.visits.Load(c)
+				// Only with this does httputil abort a response whose body breaks off.
+				ctx = context.WithValue(ctx, http.ServerContextKey, &s.http1)
 				return context.WithValue(ctx, visitKey{}, v)
 			},
 		},
@@ -51,12 +59,13 @@ func (s *Server) ServeUDP(socket net.PacketConn) error {
 	}
 	unproven := rate.NewLimiter(unprovenHandshakes, unprovenHandshakes)
 	transport := &quic.Transport{
-		Conn:                socket,
-		VerifySourceAddress: func(net.Addr) bool { return !unproven.Allow() },
+		Conn: conn, ConnectionIDLength: connectionIDSize,
+		// Forged addresses must leave room for real ones, their owners' too.
+		VerifySourceAddress: func(from net.Addr) bool { return h.hellos.halfFull(socket.AddrOf(from).Addr()) || !unproven.Allow() },
 		ConnContext:         func(ctx context.Context, c *quic.ClientInfo) (context.Context, error) { return s.awaitHello(ctx, h, c) },
 	}
 	l, err := transport.ListenEarly(&tls.Config{GetCertificate: s.Certificate, NextProtos: []string{http3.NextProtoH3}}, &quic.Config{
-		HandshakeIdleTimeout: s.Relay.OpeningTimeout, KeepAlivePeriod: 10 * time.Second,
+		HandshakeIdleTimeout: s.Relay.OpeningTimeout, KeepAlivePeriod: 10 * time.Second, InitialPacketSize: firstPacketSize,
 		MaxIncomingStreams: maxStreams, MaxIncomingUniStreams: maxOneWayStreams,
 		MaxStreamReceiveWindow: streamWindow, MaxConnectionReceiveWindow: connectionWindow,
 		EnableDatagrams: true, EnableStreamResetPartialDelivery: true, RequireStreamCreditRelease: true,
@@ -81,7 +90,7 @@ func (s *Server) ServeUDP(socket net.PacketConn) error {
 // awaitHello bounds the connections that quic-go has not yet shown us, and that
 // so cannot be made to give way.
 func (s *Server) awaitHello(ctx context.Context, h *http3Server, client *quic.ClientInfo) (context.Context, error) {
-	leave, err := h.hellos.join(client.RemoteAddr.(*net.UDPAddr).AddrPort().Addr())
+	leave, err := h.hellos.join(socket.AddrOf(client.RemoteAddr).Addr())
 	if err != nil {
 		s.Relay.Traffic.Read.Dropped(drop.OpeningLimit, 1)
 		return nil, err

@@ -2,25 +2,22 @@ package web
 
 import (
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/postern-proxy/postern/internal/value"
 )
 
 // Origins are the pages that may connect. With none, all may.
 type Origins []string
 
-// ParseOrigins writes each origin as a browser would. The first label of a host
-// may be *, for any subdomain.
+// ParseOrigins takes each as value.Origin does.
 func ParseOrigins(typed []string) (origins Origins, err error) {
-	defaultPorts := map[string]string{"http": ":80", "https": ":443"}
-	for _, text := range typed {
-		origin := strings.TrimSuffix(strings.ToLower(text), "/")
-		u, err := url.Parse(origin)
-		if err != nil || u.Host == "" || origin != u.Scheme+"://"+u.Host || strings.Contains(strings.TrimPrefix(u.Host, "*."), "*") {
-			return nil, fmt.Errorf("the allowed origin %q is not like https://play.example.com or https://*.example.com", text)
+	origins = make(Origins, len(typed))
+	for i, text := range typed {
+		if origins[i], err = value.Origin(text); err != nil {
+			return nil, fmt.Errorf("allowed origins: %w", err)
 		}
-		origins = append(origins, strings.TrimSuffix(origin, defaultPorts[u.Scheme]))
 	}
 	return origins, nil
 }

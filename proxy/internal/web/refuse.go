@@ -31,6 +31,9 @@ var statuses = map[drop.Reason]int{
 	drop.SessionLimit:    http.StatusServiceUnavailable,
 	drop.ServerLimit:     http.StatusServiceUnavailable,
 	drop.NewSessionRate:  http.StatusServiceUnavailable,
+	drop.NoDescriptor:    http.StatusServiceUnavailable,
+	drop.TryAgain:        http.StatusServiceUnavailable,
+	drop.NoTicketKeys:    http.StatusServiceUnavailable,
 	drop.NoSourcePort:    http.StatusServiceUnavailable,
 	drop.NoStreams:       http.StatusServiceUnavailable,
 	drop.FilterPanic:     http.StatusServiceUnavailable,
@@ -61,3 +64,5 @@ func closeAfter(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close")
 	}
 }
+
+func isLast(w http.ResponseWriter) bool { return w.Header().Get("Connection") == "close" }

@@ -13,12 +13,16 @@ import (
 	"github.com/postern-proxy/postern/proxy/internal/session"
 )
 
-// visit is one connection, TCP or QUIC. It is an opening, which has a deadline
-// and gives way in a flood, until one of its requests shows a good credential.
+// visit is one connection, TCP or QUIC. It is an opening, which gives way in a
+// flood, until one of its requests shows a good credential. It has a deadline
+// until one is admitted.
 type visit struct {
 	server *Server
 	from   session.Caller // after any PROXY header
 	asked  atomic.Bool    // a request has come
+
+	hangUp   func()      // at once, whatever is being read or written
+	deadline *time.Timer // calls hangUp
 
 	mu      sync.Mutex
 	settled bool
@@ -31,7 +35,7 @@ func visitOf(r *http.Request) *visit { return r.Context().Value(visitKey{}).(*vi
 
 func (s *Server) newVisit(from session.Caller, opened, hangUp func()) *visit {
 	deadline := time.AfterFunc(s.Relay.OpeningTimeout+routeWait, hangUp)
-	return &visit{server: s, from: from, release: func() { deadline.Stop(); opened() }}
+	return &visit{server: s, from: from, hangUp: hangUp, deadline: deadline, release: opened}
 }
 
 // settle turns an opening into a connection, if there is room for one.
@@ -52,8 +56,22 @@ func (v *visit) settle() error {
 	if err == nil {
 		v.release()
 		v.settled, v.release = true, leave
+		v.deadline.Reset(v.server.Relay.OpeningTimeout + v.server.Relay.DialTimeout)
 	}
 	return err
+}
+
+// admitted notes that a request has got a session.
+func (v *visit) admitted() { v.deadline.Stop() }
+
+// leaving follows a connection's last response. Before net/http closes it, it
+// waits for the rest of the request's body, with no deadline of its own.
+func (v *visit) leaving() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.release != nil && v.settled {
+		v.deadline.Reset(v.server.Relay.OpeningTimeout)
+	}
 }
 
 // end may be called more than once.
@@ -63,6 +81,7 @@ func (v *visit) end(why error) {
 	if v.release == nil {
 		return
 	}
+	v.deadline.Stop()
 	v.release()
 	if v.release = nil; !v.asked.Load() {
 		v.server.Relay.Traffic.Read.Dropped(why, 1)

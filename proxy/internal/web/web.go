@@ -1,6 +1,6 @@
 // Package web is the door for browsers: HTTP, WebSocket and WebTransport.
 //
-// A request's credential picks a server (credential.go, pass.go). From there it
+// A request's credential picks a server (credential.go, lookup.go). From there it
 // goes through the same admission as any other player, and is carried by package
 // tcp (forward.go) or package udp (channel.go).
 package web
@@ -14,8 +14,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/postern-proxy/postern/proxy/internal/meter"
 	"github.com/postern-proxy/postern/proxy/internal/tcp"
@@ -69,7 +67,7 @@ func New(config Config) *Server {
 	s.connections.total, s.connections.each = config.MaxConnections, config.MaxPerSource
 	s.waiting.total, s.waiting.each = maxWaiting, maxWaitingPerSource
 	s.handlers.New = func() any { return udp.NewHandler(s.Relay.Routes, s.Relay.Sessions, s.Datagrams) }
-	s.configureHTTP1(log.New(&quietLog{log: s.Relay.Log, limit: rate.Sometimes{Interval: time.Second}}, "", 0))
+	s.configureHTTP1(log.New(complaints{s.Relay.Log}, "", 0))
 	return s
 }
 
@@ -79,6 +77,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	defer s.running.Done()
+	defer func() {
+		if isLast(w) {
+			visitOf(r).leaving()
+		}
+	}()
 	p, err := s.check(r)
 	switch {
 	case err != nil:
@@ -125,19 +128,14 @@ func (s *Server) Close() {
 	s.running.Wait()
 }
 
-// quietLog takes net/http's complaints, most of which any stranger can cause.
-type quietLog struct {
-	log   *slog.Logger
-	limit rate.Sometimes
-}
+// complaints takes net/http's log, most of which any stranger can cause.
+type complaints struct{ log *slog.Logger }
 
-func (q *quietLog) Write(line []byte) (int, error) {
-	level := slog.LevelDebug
-	if strings.HasPrefix(string(line), "http: panic") {
-		level = slog.LevelError
-	}
-	if ctx := context.Background(); q.log.Enabled(ctx, level) {
-		q.limit.Do(func() { q.log.Log(ctx, level, "a web connection failed", "err", strings.TrimSpace(string(line))) })
+func (c complaints) Write(line []byte) (int, error) {
+	if text := strings.TrimSpace(string(line)); strings.HasPrefix(text, "http: panic") {
+		c.log.Error("a web request panicked", "err", text)
+	} else {
+		c.log.Debug("a web connection failed", "err", text)
 	}
 	return len(line), nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/postern-proxy/postern/internal/drop"
 	"github.com/postern-proxy/postern/proxy/internal/door"
 	"github.com/postern-proxy/postern/proxy/internal/session"
 	"github.com/postern-proxy/postern/proxy/internal/tcp"
@@ -45,6 +46,14 @@ func FuzzForwardedFor(f *testing.F) {
 			t.Errorf("a client's own claim made it %v (%v)", from.Real, err)
 		}
 	})
+}
+
+func TestAProxyThatLacksSomethingDoesNotBlameTheCredential(t *testing.T) {
+	for _, why := range []drop.Reason{drop.NoDescriptor, drop.NoSourcePort, drop.TryAgain, drop.NoTicketKeys} {
+		if status := statusOf(why); status != http.StatusServiceUnavailable {
+			t.Errorf("%v is answered with %d", why, status)
+		}
+	}
 }
 
 func TestOrigins(t *testing.T) {

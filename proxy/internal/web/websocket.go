@@ -1,8 +1,11 @@
 package web
 
 import (
+	"bufio"
 	"context"
 	"errors"
+	"io"
+	"net"
 	"net/http"
 
 	"github.com/coder/websocket"
@@ -23,18 +26,19 @@ func (s *Server) bridgeWebSocket(w http.ResponseWriter, r *http.Request, p *pass
 	} else if p.echo != "" {
 		w.Header().Set(protocolHeader, p.echo)
 	}
-	// check has seen to the origin. Accept answers a bad handshake itself.
-	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
+	// check has seen to the origin.
+	ws, err := websocket.Accept(upgradeOnly{w}, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
 	if err != nil {
 		c.close()
-		s.Relay.Traffic.Read.Dropped(drop.BadRequest, 1)
-		return nil
+		w.Header().Del(protocolHeader)
+		return drop.BadRequest
 	}
 	ws.SetReadLimit(filters.MaxPacket)
+	// Not CloseNow, which waits for a closing handshake that is under way.
+	stopOnClose := context.AfterFunc(s.closed, p.visit.hangUp)
 
 	// New goroutines, so that the request and the handshake's stack can go.
 	s.running.Go(func() {
-		stopOnClose := context.AfterFunc(s.closed, func() { _ = ws.CloseNow() })
 		defer stopOnClose()
 		// Not from deliver, which may be stuck on a player who does not read.
 		stopOnEnd := context.AfterFunc(c.ended, func() { _ = ws.Close(websocket.StatusGoingAway, "the session has ended") })
@@ -72,4 +76,33 @@ func (s *Server) readMessages(ws *websocket.Conn, c *channel) (websocket.StatusC
 			return websocket.StatusProtocolError, ""
 		}
 	}
+}
+
+// upgradeOnly keeps websocket.Accept's own refusals, which quote the request,
+// from the client.
+type upgradeOnly struct{ http.ResponseWriter }
+
+func (w upgradeOnly) Write(b []byte) (int, error) { return len(b), nil }
+
+func (w upgradeOnly) WriteHeader(status int) {
+	if status == http.StatusSwitchingProtocols {
+		w.ResponseWriter.WriteHeader(status)
+	}
+}
+
+func (w upgradeOnly) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := http.NewResponseController(w.ResponseWriter).Hijack()
+	return noEOF{conn}, buffers, err
+}
+
+// noEOF is needed because package websocket takes the end of the connection for
+// the end of a message, and half a message would become a datagram.
+type noEOF struct{ net.Conn }
+
+func (c noEOF) Read(b []byte) (int, error) {
+	n, err := c.Conn.Read(b)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
 }

@@ -72,7 +72,12 @@ func (s *Server) admitWebTransport(p *pass) (c *channel, ended context.Context, 
 	}
 	ended, hangUp := context.WithCancel(context.Background())
 	held, err := s.Relay.Sessions.Stream(&p.from, p.server, &p.by, hangUp)
-	return nil, ended, func() { s.Relay.Sessions.End(held) }, err
+	if err != nil {
+		hangUp()
+		return nil, nil, nil, err
+	}
+	p.visit.admitted()
+	return nil, ended, func() { s.Relay.Sessions.End(held) }, nil
 }
 
 func sendDatagram(wt *webtransport.Session, reply []byte) error {
