@@ -13,21 +13,12 @@ import (
 	"github.com/postern-proxy/postern/internal/testenv"
 )
 
-type warnings struct{ atomic.Int64 }
-
-func (w *warnings) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), "old ones stay") {
-		w.Add(1)
-	}
-	return len(line), nil
-}
-
 func TestAHalfRotatedPairKeepsTheOldOne(t *testing.T) {
 	ca := certstest.NewAuthority()
 	files, next := ca.Issue(t, "old", x509.ExtKeyUsageServerAuth), ca.Issue(t, "new", x509.ExtKeyUsageServerAuth)
 	var current atomic.Pointer[certs.Bundle]
-	var warned warnings
-	if err := certs.Watch(t.Context(), files, slog.New(slog.NewTextHandler(&warned, nil)), current.Store); err != nil {
+	var log testenv.Log
+	if err := certs.Watch(t.Context(), files, slog.New(slog.NewTextHandler(&log, nil)), current.Store); err != nil {
 		t.Fatal(err)
 	}
 	name := func() string { return current.Load().Certificate.Leaf.DNSNames[0] }
@@ -35,7 +26,7 @@ func TestAHalfRotatedPairKeepsTheOldOne(t *testing.T) {
 	if err := os.Rename(next.Cert, files.Cert); err != nil {
 		t.Fatal(err)
 	}
-	testenv.Eventually(t, "a warning", func() bool { return warned.Load() > 0 })
+	testenv.Eventually(t, "a warning", func() bool { return strings.Contains(log.String(), "old ones stay") })
 	if name() != "old" {
 		t.Fatal("took a certificate without its key")
 	}
