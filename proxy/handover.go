@@ -45,6 +45,7 @@ func (p *Proxy) takeOver() error {
 	}
 	p.path.Resume()
 	close(p.listeners.serving)
+	p.serveWeb()
 	p.onClose(point.Serve(&giver{Proxy: p}))
 	return nil
 }

@@ -25,6 +25,7 @@ type WebOptions struct {
 	MaxConnections int
 }
 
+// openWeb binds the port, and leaves it for serveWeb.
 func (p *Proxy) openWeb() error {
 	o := &p.options
 	origins, err := web.ParseOrigins(o.Web.AllowedOrigins)
@@ -43,17 +44,25 @@ func (p *Proxy) openWeb() error {
 	})
 	p.onClose(p.web.Close)
 	if o.Web.Certificate != nil {
-		l, err := p.listeners.openPacket(o.Web.Port)
-		if err != nil {
-			return err
-		}
-		if err := p.web.ServeUDP(l.packet); err != nil {
+		if _, err := p.listeners.openPacket(o.Web.Port); err != nil {
 			return err
 		}
 	}
-	l, err := p.listeners.openTCP(o.Web.Port)
-	if err == nil {
-		p.web.ServeTCP(l.tcp)
-	}
+	_, err = p.listeners.openTCP(o.Web.Port)
 	return err
+}
+
+// serveWeb is called once any predecessor has handed over, when it is too late to
+// fail. Any sooner, it would take packets from the predecessor's QUIC connections.
+func (p *Proxy) serveWeb() {
+	if p.web == nil {
+		return
+	}
+	o := &p.options
+	if o.Web.Certificate != nil {
+		if err := p.web.ServeUDP(p.listeners.get(port{number: o.Web.Port}).packet); err != nil {
+			o.Log.Error("cannot serve HTTP/3 and WebTransport", "err", err)
+		}
+	}
+	p.web.ServeTCP(p.listeners.get(port{number: o.Web.Port, tcp: true}).tcp)
 }

@@ -69,7 +69,10 @@ func TestWebAnEarlyAnswerCostsNoPartOfTheBody(t *testing.T) {
 	client := s.ask(post("/?token="+inURL("abc"), "Transfer-Encoding: chunked") + "5\r\nfirst\r\n")
 	server, request := s.nextRequest(g)
 	server.send("HTTP/1.1 200 OK\r\n\r\nearly")
-	response := testenv.Must(http.ReadResponse(client.reader, nil))
+	response, err := http.ReadResponse(client.reader, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	client.send("6\r\n, last\r\n0\r\n\r\n")
 	if body, err := io.ReadAll(request.Body); string(body) != "first, last" {

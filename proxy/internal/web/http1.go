@@ -16,6 +16,15 @@ func (s *Server) configureHTTP1(errors *log.Logger) {
 		Handler: s, ErrorLog: errors, DisableGeneralOptionsHandler: true,
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: s.Relay.OpeningTimeout, IdleTimeout: keepAlive,
 		BaseContext: func(net.Listener) context.Context { return s.closed },
+		// http.Server's Close does not wait for its connections' goroutines, and ours does.
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				s.running.Add(1)
+			case http.StateHijacked, http.StateClosed:
+				s.running.Done()
+			}
+		},
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			if secure, ok := c.(*tls.Conn); ok {
 				c = secure.NetConn()
