@@ -129,10 +129,20 @@ func TestAnAgentHasLimits(t *testing.T) {
 	awaitCount(t, "the refusal's count", &a.refusals[tooMany], 1)
 
 	busy := startAgent(t, "eu")
-	busy.door.handshakes.Add(maxHandshakes)
+	stall := func(ip string) (leave func()) {
+		for range maxHandshakesPerSender {
+			leave = testenv.Must(busy.door.handshakes.Join(netip.MustParseAddr(ip)))
+		}
+		return leave
+	}
+	stall("127.0.0.2")
+	startProxy(t, ClientOptions{}, busy).awaitTable(busy) // a stranger's handshakes cost it nothing
+
+	busy = startAgent(t, "eu")
+	leave := stall("127.0.0.1")
 	p := startProxy(t, ClientOptions{}, busy)
 	p.awaitError("limit of handshakes")
-	busy.door.handshakes.Add(-1)
+	leave()
 	p.awaitTable(busy)
 }
 

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/postern-proxy/postern/internal/pause"
+	"github.com/postern-proxy/postern/internal/sender"
 	"github.com/postern-proxy/postern/internal/upstream"
 	"github.com/postern-proxy/postern/internal/value"
 	"github.com/postern-proxy/postern/provider"
@@ -82,7 +83,7 @@ func Listen(options ServerOptions) (*Server, error) {
 		hello:   hello{oldestVersion, newestVersion, options.Cluster, rand.Text()}.frame(),
 		journal: newJournal(maxBacklog), pulse: pulse{source: options.Source.Status},
 	}
-	s.door = door{maxHandshakes: maxHandshakes, maxProxies: maxProxies, refused: s.refused}
+	s.door = door{handshakes: sender.Crowd{Total: maxHandshakes, Each: maxHandshakesPerSender}, maxProxies: maxProxies, refused: s.refused}
 	s.transport = &quic.Transport{
 		Conn: socket, ConnectionIDLength: connectionIDSize, StatelessResetKey: resetKey(options.Credentials, socket.LocalAddr()),
 		ConnContext: s.door.knock, VerifySourceAddress: s.door.crowded,

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/postern-proxy/postern/internal/drop"
+	"github.com/postern-proxy/postern/internal/sender"
 	"github.com/postern-proxy/postern/proxy/internal/socket"
 	"github.com/postern-proxy/postern/proxy/internal/tcp"
 )
@@ -34,8 +35,8 @@ const (
 
 type http3Server struct {
 	*webtransport.Server
-	visits sync.Map // *quic.Conn to *visit
-	hellos crowd    // connections that are yet to finish their ClientHello
+	visits sync.Map     // *quic.Conn to *visit
+	hellos sender.Crowd // connections that are yet to finish their ClientHello
 	close  func()
 }
 
@@ -43,7 +44,7 @@ type helloKey struct{}
 
 // ServeUDP serves HTTP/3 in the background, until Retire. The caller closes conn.
 func (s *Server) ServeUDP(conn net.PacketConn) error {
-	h := &http3Server{hellos: crowd{total: s.Relay.Openings.Max, each: s.Relay.Openings.Max/8 + 1}}
+	h := &http3Server{hellos: sender.Crowd{Total: s.Relay.Openings.Max, Each: s.Relay.Openings.Max/8 + 1}}
 	h.Server = &webtransport.Server{
 		H3: &http3.Server{ // with no Logger, which would print URLs
 			Handler: s, MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: s.Relay.OpeningTimeout, IdleTimeout: keepAlive,
@@ -61,7 +62,7 @@ func (s *Server) ServeUDP(conn net.PacketConn) error {
 	transport := &quic.Transport{
 		Conn: conn, ConnectionIDLength: connectionIDSize,
 		// Forged addresses must leave room for real ones, their owners' too.
-		VerifySourceAddress: func(from net.Addr) bool { return h.hellos.halfFull(socket.AddrOf(from).Addr()) || !unproven.Allow() },
+		VerifySourceAddress: func(from net.Addr) bool { return h.hellos.HalfFull(socket.AddrOf(from).Addr()) || !unproven.Allow() },
 		ConnContext:         func(ctx context.Context, c *quic.ClientInfo) (context.Context, error) { return s.awaitHello(ctx, h, c) },
 	}
 	l, err := transport.ListenEarly(&tls.Config{GetCertificate: s.Certificate, NextProtos: []string{http3.NextProtoH3}}, &quic.Config{
@@ -90,7 +91,7 @@ func (s *Server) ServeUDP(conn net.PacketConn) error {
 // awaitHello bounds the connections that quic-go has not yet shown us, and that
 // so cannot be made to give way.
 func (s *Server) awaitHello(ctx context.Context, h *http3Server, client *quic.ClientInfo) (context.Context, error) {
-	leave, err := h.hellos.join(socket.AddrOf(client.RemoteAddr).Addr())
+	leave, err := h.hellos.Join(socket.AddrOf(client.RemoteAddr).Addr())
 	if err != nil {
 		s.Relay.Traffic.Read.Dropped(drop.OpeningLimit, 1)
 		return nil, err

@@ -89,7 +89,7 @@ func (s *Server) awaitRoute(ctx context.Context, p *pass, host string, err error
 	if !early() {
 		return err
 	}
-	leave, full := s.waiting.join(p.from.Real.Addr())
+	leave, full := s.waiting.Join(p.from.Real.Addr())
 	if full != nil {
 		return err
 	}

@@ -52,7 +52,7 @@ func (v *visit) settle() error {
 	if v.isGateway() {
 		source = netip.Addr{}
 	}
-	leave, err := v.server.connections.join(source)
+	leave, err := v.server.connections.Join(source)
 	if err == nil {
 		v.release()
 		v.settled, v.release = true, leave

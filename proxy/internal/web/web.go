@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/postern-proxy/postern/internal/sender"
 	"github.com/postern-proxy/postern/proxy/internal/meter"
 	"github.com/postern-proxy/postern/proxy/internal/tcp"
 	"github.com/postern-proxy/postern/proxy/internal/udp"
@@ -52,7 +53,7 @@ type Server struct {
 	http3    *http3Server // nil without a certificate
 	handlers sync.Pool    // of socket.Handler
 
-	connections, waiting crowd
+	connections, waiting sender.Crowd
 
 	closed  context.Context
 	cancel  context.CancelFunc
@@ -64,8 +65,8 @@ type Server struct {
 func New(config Config) *Server {
 	s := &Server{Config: config}
 	s.closed, s.cancel = context.WithCancel(context.Background())
-	s.connections.total, s.connections.each = config.MaxConnections, config.MaxPerSource
-	s.waiting.total, s.waiting.each = maxWaiting, maxWaitingPerSource
+	s.connections.Total, s.connections.Each = config.MaxConnections, config.MaxPerSource
+	s.waiting.Total, s.waiting.Each = maxWaiting, maxWaitingPerSource
 	s.handlers.New = func() any { return udp.NewHandler(s.Relay.Routes, s.Relay.Sessions, s.Datagrams) }
 	s.configureHTTP1(log.New(complaints{s.Relay.Log}, "", 0))
 	return s

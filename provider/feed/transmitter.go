@@ -15,8 +15,8 @@ import (
 // few, none waits.
 const restPerSubscriber = 100 * time.Microsecond
 
-// sender is an agent's side of one connection.
-type sender struct {
+// transmitter is an agent's side of one connection.
+type transmitter struct {
 	*Server
 	stream  *quic.Stream
 	trusted func() error
@@ -54,7 +54,7 @@ func (s *Server) converse(ctx context.Context, fail func(error), conn *quic.Conn
 	subscribed := make(chan struct{})
 	go func() { fail(listen(requests, sync.OnceFunc(func() { close(subscribed) }))) }()
 
-	out := &sender{Server: s, stream: stream, trusted: s.options.Credentials.recheck(conn.ConnectionState().TLS, proxyRole, "")}
+	out := &transmitter{Server: s, stream: stream, trusted: s.options.Credentials.recheck(conn.ConnectionState().TLS, proxyRole, "")}
 	if err := out.standBy(ctx, subscribed); err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func listen(requests *frameReader, subscribe func()) error {
 }
 
 // standBy sends heartbeats until the proxy wants routes and the source has them all.
-func (s *sender) standBy(ctx context.Context, subscribed <-chan struct{}) error {
+func (s *transmitter) standBy(ctx context.Context, subscribed <-chan struct{}) error {
 	if err := s.write(s.hello); err != nil {
 		return err
 	}
@@ -105,7 +105,7 @@ func (s *sender) standBy(ctx context.Context, subscribed <-chan struct{}) error 
 
 // snapshot copies nothing: it walks the servers while they change, then sends
 // the changes since it began. Together they are the table of one moment.
-func (s *sender) snapshot() error {
+func (s *transmitter) snapshot() error {
 	s.buf = make([]byte, chunkSize)
 	s.place, _, _ = s.journal.now()
 	for chunk, slot := s.journal.servers(s.buf, 0); len(chunk) > 0; chunk, slot = s.journal.servers(s.buf, slot) {
@@ -120,7 +120,7 @@ func (s *sender) snapshot() error {
 	return s.write(commitFrame(servers))
 }
 
-func (s *sender) follow(ctx context.Context) error {
+func (s *transmitter) follow(ctx context.Context) error {
 	beats := time.NewTicker(beat)
 	defer beats.Stop()
 	// A heartbeat is taken before the changes that it vouches for, and sent after them.
@@ -145,7 +145,7 @@ func (s *sender) follow(ctx context.Context) error {
 	}
 }
 
-func (s *sender) catchUp(head int64) error {
+func (s *transmitter) catchUp(head int64) error {
 	for s.place < head {
 		chunk, err := s.journal.changes(s.buf, s.place, head)
 		if err == nil {
@@ -159,7 +159,7 @@ func (s *sender) catchUp(head int64) error {
 	return nil
 }
 
-func (s *sender) write(data []byte) error {
+func (s *transmitter) write(data []byte) error {
 	if err := s.trusted(); err != nil || len(data) == 0 {
 		return err
 	}
