@@ -60,9 +60,9 @@ func TestAMatchOutlivesDNS(t *testing.T) {
 	dns.well.Store(false)
 	dns.failures.Store(0)
 	testenv.Eventually(t, "a refresh and its retry to fail", func() bool {
-		b.goesOn()
+		b.GoesOn()
 		return dns.failures.Load() > 2 // each asks for both families
 	})
-	b.goesOn()
+	b.GoesOn()
 	r.join()
 }

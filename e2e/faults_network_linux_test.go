@@ -35,16 +35,16 @@ func TestAFullSendQueueHoldsUpNothingElse(t *testing.T) {
 			}
 			return r.drops("send_failed") > 0
 		})
-		b.isHeard()
+		b.IsHeard()
 
 		// This one has no room at all, which is ENOBUFS.
 		r.run(r.Proxy, "tc", "qdisc replace dev outside root handle 1: pfifo limit 0")
-		r.game.Send("lost", b.lease)
-		b.player.ExpectNothing()
-		b.isHeard()
+		r.game.Send("lost", b.Lease)
+		b.Player.ExpectNothing()
+		b.IsHeard()
 
 		r.run(r.Proxy, "tc", "qdisc del dev outside root")
-		b.goesOn()
+		b.GoesOn()
 	})
 }
 
@@ -60,14 +60,14 @@ func TestARefusedSendCostsOnlyItself(t *testing.T) {
 			r.run(r.Proxy, fault.program, fault.begin)
 			for range 20 {
 				unlucky.Send("lost789")
-				b.isHeard()
+				b.IsHeard()
 			}
 			r.awaitDrops(20*(i+1), "send_failed")
 			r.run(r.Proxy, fault.program, fault.end)
 			unlucky.Send("found789")
 			r.other.Expect("found")
 		}
-		b.goesOn()
+		b.GoesOn()
 		r.proxy.awaitMetric(3, "session_total")
 	})
 }
@@ -78,11 +78,11 @@ func TestAServerThatRestartsKeepsItsPlayersAddresses(t *testing.T) {
 		b, neighbour := r.join(), r.player()
 		r.game.UDP.Close()
 		r.game.TCP.Close()
-		b.server.Close()
-		b.client.ExpectEnd()
+		b.Server.Close()
+		b.Client.ExpectEnd()
 		r.dial("456").ExpectEnd()
 		for range 20 { // each brings an ICMP error to the socket that both use
-			b.player.Send("move456")
+			b.Player.Send("move456")
 			neighbour.Send("move789")
 			r.other.Send("state", r.other.Expect("move"))
 			neighbour.Expect("state")
@@ -94,9 +94,9 @@ func TestAServerThatRestartsKeepsItsPlayersAddresses(t *testing.T) {
 		})
 		defer r.game.UDP.Close()
 		defer r.game.TCP.Close()
-		b.client = r.dial("456")
-		b.server = r.game.Accept()
-		b.goesOn()
+		b.Client = r.dial("456")
+		b.Server = r.game.Accept()
+		b.GoesOn()
 	})
 }
 
@@ -132,14 +132,14 @@ func TestAfterAPauseWaitingPlayersKeepTheirSessions(t *testing.T) {
 		for range 5000 {          // so that the clock is read long before the player's packet is
 			gone.Send("junk")
 		}
-		b.player.Send("waiting456")
+		b.Player.Send("waiting456")
 		r.proxy.signal(syscall.SIGCONT)
 
-		if from := r.game.Expect("waiting"); from != b.lease {
-			r.Fatalf("the server's source moved from %v to %v", b.lease, from)
+		if from := r.game.Expect("waiting"); from != b.Lease {
+			r.Fatalf("the server's source moved from %v to %v", b.Lease, from)
 		}
 		testenv.Eventually(r.T, "the silent player's session to end", func() bool {
-			b.goesOn()
+			b.GoesOn()
 			return r.proxy.metric("session_active") == 2
 		})
 	})

@@ -90,7 +90,7 @@ func TestRunningOutOfDescriptorsHarmsNoOne(t *testing.T) {
 				exhaust(r)
 				testenv.Eventually(r.T, "the reserve to be free", func() bool { return r.descriptors() <= descriptorLimit-descriptorReserve })
 				r.proxy.awaitStatus("/ready", http.StatusOK)
-				b.goesOn()
+				b.GoesOn()
 			})
 		})
 	}
@@ -121,7 +121,7 @@ func TestRunningOutOfSourcePortsHarmsNoOne(t *testing.T) {
 			late.Send("hello789")
 		}
 		r.awaitDrops(10, "no_source_port")
-		b.goesOn()
+		b.GoesOn()
 		r.join() // another server can use the same ports
 
 		testenv.Must(0, r.Proxy.Sysctl("ipv4/ip_local_port_range", "40000 41000"))

@@ -77,43 +77,15 @@ func (r *faultRig) descriptors() int {
 	return len(testenv.Must(os.ReadDir(fmt.Sprintf("/proc/%d/fd", r.proxy.cmd.Process.Pid))))
 }
 
-// bystander plays on game, over UDP and TCP, and must come to no harm.
-type bystander struct {
-	rig            *faultRig
-	player         *gametest.Player
-	lease          netip.AddrPort
-	client, server *gametest.Stream
-}
-
-func (r *faultRig) join() *bystander {
+// join returns a bystander, who plays on game and must come to no harm.
+func (r *faultRig) join() *gametest.Match {
 	r.Helper()
-	b := &bystander{rig: r, player: r.player(), client: r.dial("456")}
-	b.player.Send("hello456")
-	b.lease, b.server = r.game.Expect("hello"), r.game.Accept()
+	b := r.game.Join(r.player(), r.dial("456"), "456")
 	testenv.Eventually(r.T, "the datapath to take the session", func() bool {
-		b.goesOn()
+		b.GoesOn()
 		return r.datapath != "kernel" || r.proxy.metric("kernel_packets_total", `event="write"`) > 0
 	})
 	return b
-}
-
-func (b *bystander) goesOn() {
-	b.rig.Helper()
-	b.isHeard()
-	b.rig.game.Send("state", b.lease)
-	b.player.Expect("state")
-	b.client.Send("chat")
-	b.server.Expect("chat")
-	b.server.Send("news")
-	b.client.Expect("news")
-}
-
-func (b *bystander) isHeard() {
-	b.rig.Helper()
-	b.player.Send("move456")
-	if from := b.rig.game.Expect("move"); from != b.lease {
-		b.rig.Fatalf("the server's source moved from %v to %v", b.lease, from)
-	}
 }
 
 // altered is a host that changes each command before it starts it.

@@ -158,7 +158,7 @@ func spawn(t *testing.T, on host, cmd *exec.Cmd) *process {
 	return p
 }
 
-func (p *process) logs() string { return p.Log.String() }
+func (p *process) logs() string { return p.String() }
 
 func (p *process) awaitLog(text string) {
 	p.t.Helper()

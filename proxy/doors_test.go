@@ -59,12 +59,12 @@ func TestDedicatedPortsComeAndGoWithTheirServers(t *testing.T) {
 		r.awaitListening(outside, false)
 
 		r.routes.Delete(a.game.endpoint.ID)
-		a.hasEnded()
+		a.HasEnded()
 		r.awaitListening(r.atPort(a.game.endpoint.Ports[0].Public), false)
-		b.goesOn()
+		b.GoesOn()
 		b.game.change(func(e *route.Endpoint) { e.Ports = nil })
-		b.hasEnded()
-		withToken.goesOn()
+		b.HasEnded()
+		withToken.GoesOn()
 	})
 }
 
@@ -75,10 +75,10 @@ func TestAnOlderClaimTakesThePort(t *testing.T) {
 		number := m.game.endpoint.Ports[0].Public
 		younger := r.game("younger").change(func(e *route.Endpoint) { e.Created = 3 })
 		younger.claim(number, younger.Addr)
-		m.goesOn()
+		m.GoesOn()
 		older := r.game("older").change(func(e *route.Endpoint) { e.Created = 1 })
 		at := older.claim(number, older.Addr)
-		m.hasEnded()
+		m.HasEnded()
 		older.joinAt(at, "")
 	})
 }
@@ -155,7 +155,7 @@ func TestGuardsAndStatesApplyAtEveryDoor(t *testing.T) {
 		}
 		r.SetFilters(byToken(deny("")))
 		knock(drop.FirewallDenied)
-		m.player.Send("move")
+		m.Player.Send("move")
 		r.awaitDrops(4, drop.FirewallDenied)
 		r.SetFilters(byToken())
 		m.game.change(setState(route.Standby))

@@ -129,7 +129,7 @@ func declinesWhatItCannotDo(r *rig) {
 	r.start(Options{Filters: byToken()})
 	m := r.game("a", "abc").join("abc")
 	send := func(wantCarried int, what, payload string) {
-		if got := r.carried(func() { m.player.Send(payload + "abc"); m.game.Expect(payload) }); got != wantCarried {
+		if got := r.carried(func() { m.Player.Send(payload + "abc"); m.game.Expect(payload) }); got != wantCarried {
 			r.Errorf("%s: the kernel carried %d packets, want %d", what, got, wantCarried)
 		}
 	}
@@ -137,20 +137,20 @@ func declinesWhatItCannotDo(r *rig) {
 	send(0, "over the MTU", strings.Repeat("x", 1000-27))
 	send(0, "fragments", strings.Repeat("x", 3000))
 
-	setOption(m.player.UDPConn, func(fd int) error {
+	setOption(m.Player.UDPConn, func(fd int) error {
 		return unix.SetsockoptString(fd, unix.IPPROTO_IP, unix.IP_OPTIONS, "\x01\x01\x01\x01")
 	})
 	send(0, "options", "hello")
-	setOption(m.player.UDPConn, func(fd int) error { return unix.SetsockoptString(fd, unix.IPPROTO_IP, unix.IP_OPTIONS, "") })
+	setOption(m.Player.UDPConn, func(fd int) error { return unix.SetsockoptString(fd, unix.IPPROTO_IP, unix.IP_OPTIONS, "") })
 
-	setOption(m.player.UDPConn, func(fd int) error { return unix.SetsockoptInt(fd, unix.IPPROTO_UDP, unix.UDP_SEGMENT, 4) })
-	m.player.Send("1abc2abc3abc4abc")
+	setOption(m.Player.UDPConn, func(fd int) error { return unix.SetsockoptInt(fd, unix.IPPROTO_UDP, unix.UDP_SEGMENT, 4) })
+	m.Player.Send("1abc2abc3abc4abc")
 	for _, want := range []string{"1", "2", "3", "4"} {
 		m.game.Expect(want)
 	}
-	setOption(m.player.UDPConn, func(fd int) error { return unix.SetsockoptInt(fd, unix.IPPROTO_UDP, unix.UDP_SEGMENT, 0) })
+	setOption(m.Player.UDPConn, func(fd int) error { return unix.SetsockoptInt(fd, unix.IPPROTO_UDP, unix.UDP_SEGMENT, 0) })
 
-	setOption(m.player.UDPConn, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_NO_CHECK, 1) })
+	setOption(m.Player.UDPConn, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_NO_CHECK, 1) })
 	send(1, "no checksum", "hello")
 
 	r.publish(gametest.Echo(r.T, "127.0.0.1", ""), "on loopback", []string{"loo"})
@@ -204,13 +204,13 @@ func followsTheRoutingTable(r *rig) {
 	m := r.game("a", "abc").join("abc")
 
 	testenv.Must(0, hosts.Proxy.IP("neighbour flush all"))
-	r.warm(6, m.goesOn)
+	r.warm(6, m.GoesOn)
 	testenv.Must(0, hosts.Proxy.IP("route del "+far))
 	r.awaitMetric(0, "kernel_sessions")
-	m.player.Send("lostabc")
+	m.Player.Send("lostabc")
 	r.awaitDrops(1, drop.SendFailed)
 	testenv.Must(0, hosts.Proxy.IP("route add "+far+" via "+gametest.ServerIPv4))
-	r.warm(6, m.goesOn)
+	r.warm(6, m.GoesOn)
 }
 
 func fullMapMeansUserSpace(r *rig) {
@@ -230,14 +230,14 @@ func newChainAppliesAtOnce(r *rig) {
 	for i, guard := range []hook{{write: refuse}, {write: refuse, traits: filters.Traits{PerSession: true}}} {
 		r.SetFilters(byToken(guard))
 		for range 2 {
-			m.player.Send("moveabc")
+			m.Player.Send("moveabc")
 			m.game.Expect("move")
-			m.game.Send("state", m.lease)
-			m.player.ExpectNothing()
+			m.game.Send("state", m.Lease)
+			m.Player.ExpectNothing()
 		}
 		r.awaitDrops(2*(i+1), drop.Filter)
 		r.SetFilters(byToken())
-		r.warm(6, m.goesOn)
+		r.warm(6, m.GoesOn)
 	}
 }
 

@@ -25,7 +25,7 @@ func TestLimitsRefuseNewcomersOnly(t *testing.T) {
 				r.player().Send("helloabc")
 				r.dial("abc").ExpectEnd()
 				r.awaitDrops(2, why)
-				m.goesOn()
+				m.GoesOn()
 				r.echo("b", "xyz")
 				r.dialTo(r.at(r.proxyIP[6]), "xyz").Expect("b") // another source, another server
 			})
@@ -90,7 +90,7 @@ func TestASessionsRatesAreItsOwn(t *testing.T) {
 				const sent = 1000
 				before, start := r.metric("packets_total", `event="read"`), time.Now()
 				for range sent {
-					greedy.player.Send(strings.Repeat("x", 100))
+					greedy.Player.Send(strings.Repeat("x", 100))
 				}
 				passed := 0.0
 				testenv.Eventually(r.T, "every packet to be counted", func() bool {
@@ -103,7 +103,7 @@ func TestASessionsRatesAreItsOwn(t *testing.T) {
 				for range int(passed) {
 					g.Expect(strings.Repeat("x", 100))
 				}
-				modest.goesOn()
+				modest.GoesOn()
 			})
 		})
 	}
@@ -153,10 +153,10 @@ func TestAPanicCostsOnePacket(t *testing.T) {
 		r.start(Options{Filters: byToken(hook{read: fragile, write: fragile})})
 		r.path = Batch // the filter keeps sessions in user space
 		m := r.game("a", "abc").join("abc")
-		m.player.Send("boomabc")
-		m.game.Send("boom", m.lease)
+		m.Player.Send("boomabc")
+		m.game.Send("boom", m.Lease)
 		r.dialTo(r.at(r.proxyIP[6]), "abc").ExpectEnd()
 		r.awaitDrops(3, drop.FilterPanic)
-		m.goesOn()
+		m.GoesOn()
 	})
 }

@@ -156,13 +156,10 @@ func (g *game) static(rank int) *game {
 	return g.change(func(e *route.Endpoint) { e.Static, e.Rank = true, rank })
 }
 
-// match is one player's UDP session and TCP connection with a game.
+// match also knows its game's route.
 type match struct {
-	game           *game
-	token          string
-	player         *gametest.Player
-	lease          netip.AddrPort
-	client, server *gametest.Stream
+	*gametest.Match
+	game *game
 }
 
 func (g *game) join(token string) *match {
@@ -172,39 +169,9 @@ func (g *game) join(token string) *match {
 
 func (g *game) joinAt(door netip.AddrPort, token string) *match {
 	g.rig.Helper()
-	m := &match{game: g, token: token, player: g.rig.playerOf(door)}
-	m.player.Send("hello" + token)
-	m.lease = g.Expect("hello")
-	m.client = g.rig.dialTo(door, token)
-	m.server = g.Accept()
-	g.rig.warm(6, m.goesOn)
+	m := &match{g.Join(g.rig.playerOf(door), g.rig.dialTo(door, token), token), g}
+	g.rig.warm(6, m.GoesOn)
 	return m
-}
-
-// goesOn requires traffic both ways, and that the server sees the same source.
-func (m *match) goesOn() {
-	m.game.rig.Helper()
-	for range 3 {
-		m.player.Send("move" + m.token)
-		if from := m.game.Expect("move"); from != m.lease {
-			m.game.rig.Fatalf("the server's source moved from %v to %v", m.lease, from)
-		}
-		m.game.Send("state", m.lease)
-		m.player.Expect("state")
-	}
-	m.client.Send("chat")
-	m.server.Expect("chat")
-	m.server.Send("news")
-	m.client.Expect("news")
-}
-
-// hasEnded requires that the server no longer reaches the player.
-func (m *match) hasEnded() {
-	m.game.rig.Helper()
-	m.game.Send("late", m.lease)
-	m.player.ExpectNothing()
-	m.client.ExpectEnd()
-	m.server.ExpectEnd()
 }
 
 func (r *rig) metric(name string, labels ...string) float64 {

@@ -35,12 +35,12 @@ func TestChangesThatEndSessions(t *testing.T) {
 				r.start(Options{Filters: byToken()})
 				m, bystander := r.game("a", "abc").join("abc"), r.game("b", "xyz").join("xyz")
 				change(m.game)
-				m.hasEnded()
+				m.HasEnded()
 				if name != "recreated" { // there the token leads to the successor
-					m.player.Send("moveabc")
+					m.Player.Send("moveabc")
 					m.game.ExpectNothing()
 				}
-				bystander.goesOn()
+				bystander.GoesOn()
 			})
 		})
 	}
@@ -52,8 +52,8 @@ func TestRemovingATokenCutsOffThatPlayerAlone(t *testing.T) {
 		g := r.game("a", "one", "two")
 		one, two := g.join("one"), g.join("two")
 		g.change(func(e *route.Endpoint) { e.Tokens = []string{"two"} })
-		one.hasEnded()
-		two.goesOn()
+		one.HasEnded()
+		two.GoesOn()
 	})
 }
 
@@ -61,11 +61,11 @@ func TestAPlayerWhoChangesTokenKeepsTheSession(t *testing.T) {
 	onEveryPath(t, func(r *rig) {
 		r.start(Options{Filters: byToken()})
 		m := r.game("a", "old", "new").join("old")
-		m.token = "new"
-		m.goesOn()
+		m.Token = "new"
+		m.GoesOn()
 		m.game.change(func(e *route.Endpoint) { e.Tokens = []string{"new"} })
-		m.game.Send("still here", m.lease)
-		m.player.Expect("still here")
+		m.game.Send("still here", m.Lease)
+		m.Player.Expect("still here")
 	})
 }
 
@@ -74,7 +74,7 @@ func TestASharedTokenReachesEveryHolder(t *testing.T) {
 		r.start(Options{Filters: byToken()})
 		m := r.game("a", "abc").join("abc")
 		b := r.game("b", "abc")
-		m.player.Send("bothabc")
+		m.Player.Send("bothabc")
 		m.game.Expect("both")
 		b.Expect("both")
 	})
@@ -101,7 +101,7 @@ func TestNewcomersAreRefusedWhileMatchesGoOn(t *testing.T) {
 				r.dial("abc").ExpectEnd()
 				r.awaitDrops(2, why)
 				r.awaitMetric(2, "session_rejected_total")
-				m.goesOn()
+				m.GoesOn()
 			})
 		})
 	}

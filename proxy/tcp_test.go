@@ -92,11 +92,11 @@ func TestAResetEndsBothSides(t *testing.T) {
 	onEveryPath(t, func(r *rig) {
 		r.start(Options{Filters: byToken()})
 		m := r.game("a", "abc").join("abc")
-		m.server.Send("kicked")
-		_ = m.server.SetLinger(0)
-		m.server.Close()
-		m.client.Expect("kicked")
-		m.client.ExpectEnd()
+		m.Server.Send("kicked")
+		_ = m.Server.SetLinger(0)
+		m.Server.Close()
+		m.Client.Expect("kicked")
+		m.Client.ExpectEnd()
 		r.awaitMetric(0, "session_active", `protocol="tcp"`)
 	})
 }
@@ -147,7 +147,7 @@ func TestCloseEndsConnectionsAtEveryStage(t *testing.T) {
 		m := r.game("a", "abc").join("abc")
 		r.Close()
 		opening.ExpectEnd()
-		m.client.ExpectEnd()
-		m.server.ExpectEnd()
+		m.Client.ExpectEnd()
+		m.Server.ExpectEnd()
 	})
 }

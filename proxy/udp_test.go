@@ -138,11 +138,11 @@ func TestJunkIsCountedAndLeavesNoState(t *testing.T) {
 		r.awaitMetric(0, "session_total")
 
 		m := g.join("abc")
-		m.player.Send("an open session does not excuse a wrong token")
+		m.Player.Send("an open session does not excuse a wrong token")
 		r.awaitDrops(2, drop.UnknownToken)
-		r.game("stranger").Send("psst", m.lease)
+		r.game("stranger").Send("psst", m.Lease)
 		r.awaitDrops(1, drop.NoSession)
-		m.goesOn()
+		m.GoesOn()
 	})
 }
 
@@ -154,7 +154,7 @@ func TestSocketErrorsCostNoSessionAndNoGoodPacket(t *testing.T) {
 		other := r.player()
 		for range 20 {
 			other.Send("xded")
-			m.goesOn()
+			m.GoesOn()
 		}
 		r.awaitMetric(2, "session_total", `protocol="udp"`)
 	})
@@ -201,22 +201,22 @@ func TestEitherSideKeepsASessionAlive(t *testing.T) {
 		r.start(Options{Filters: byToken(), IdleTimeout: idle})
 		m := r.game("a", "abc").join("abc")
 		for _, tick := range []func(){
-			func() { m.game.Send("state", m.lease); m.player.Expect("state") },
-			func() { m.player.Send("moveabc"); m.game.Expect("move") },
+			func() { m.game.Send("state", m.Lease); m.Player.Expect("state") },
+			func() { m.Player.Send("moveabc"); m.game.Expect("move") },
 		} {
 			for start := time.Now(); time.Since(start) < idle*3/2; time.Sleep(idle / 50) {
 				tick()
 			}
 		}
-		m.goesOn()
+		m.GoesOn()
 
 		r.awaitMetric(0, "session_active", `protocol="udp"`)
 		next := r.player()
 		next.Send("helloabc")
-		if m.game.Expect("hello") == m.lease {
+		if m.game.Expect("hello") == m.Lease {
 			r.Error("the next player got a lease that had not rested")
 		}
-		m.game.Send("late", m.lease)
+		m.game.Send("late", m.Lease)
 		r.awaitDrops(1, drop.NoSession)
 		next.ExpectNothing()
 	})
