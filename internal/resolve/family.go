@@ -1,6 +1,12 @@
 package resolve
 
-import "net/netip"
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/postern-proxy/postern/internal/value"
+)
 
 // Family is a choice between IPv4 and IPv6.
 type Family uint8
@@ -31,4 +37,10 @@ func (f Family) Pick(addrs []netip.Addr) (netip.Addr, bool) {
 		return netip.Addr{}, false
 	}
 	return addrs[0], true
+}
+
+// ParseFamily takes one of FamilyNames, or nothing for Any.
+func ParseFamily(typed string) (Family, error) {
+	name, err := value.Choice(cmp.Or(typed, Any.String()), FamilyNames...)
+	return Family(max(slices.Index(FamilyNames, name), 0)), err
 }

@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	"github.com/postern-proxy/postern/internal/annotation"
 	"github.com/postern-proxy/postern/internal/gameserver"
@@ -93,11 +92,9 @@ func (o Options) check() (*rules, error) {
 	if len(r.states) == 0 {
 		r.states = []string{"Allocated"}
 	}
-	family, err := value.Choice(cmp.Or(o.IPFamily, resolve.Any.String()), resolve.FamilyNames...)
-	if err != nil {
+	if r.family, err = resolve.ParseFamily(o.IPFamily); err != nil {
 		return nil, fmt.Errorf("--ip-family: %w", err)
 	}
-	r.family = resolve.Family(slices.Index(resolve.FamilyNames, family))
 	if o.DefaultPort != "" {
 		if r.defaultPort, err = annotation.ParseTarget(o.DefaultPort); err != nil {
 			return nil, fmt.Errorf("--default-port: %w", err)

@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/postern-proxy/postern/config"
 	"github.com/postern-proxy/postern/internal/resolve"
-	"github.com/postern-proxy/postern/internal/value"
 	"github.com/postern-proxy/postern/provider"
 	"github.com/postern-proxy/postern/route"
 )
@@ -33,15 +31,14 @@ type publisher struct {
 }
 
 func newPublisher(cluster string, o Options) (*publisher, error) {
-	family, err := value.Choice(cmp.Or(o.IPFamily, "any"), resolve.FamilyNames...)
+	family, err := resolve.ParseFamily(o.IPFamily)
 	if err != nil {
 		return nil, fmt.Errorf("IP family: %w", err)
 	}
 	if o.Lookup == nil {
 		o.Lookup = resolve.System
 	}
-	return &publisher{cluster: cluster, log: cmp.Or(o.Log, slog.Default()), lookup: o.Lookup,
-		family: resolve.Family(slices.Index(resolve.FamilyNames, family))}, nil
+	return &publisher{cluster: cluster, log: cmp.Or(o.Log, slog.Default()), lookup: o.Lookup, family: family}, nil
 }
 
 // Status implements [provider.Provider].
