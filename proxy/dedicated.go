@@ -70,7 +70,7 @@ func (d *dedicatedPorts) refresh(numbers []uint16) {
 		} else if err := d.update(number); err == nil {
 			delete(d.owed, number)
 		} else if !reported {
-			d.options.Log.Warn("cannot open a dedicated port, and will keep trying", "err", err)
+			d.options.Log.Warn("cannot open a dedicated port, and will keep trying", "error", err)
 			d.owed[number] = true
 		}
 	}

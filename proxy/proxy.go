@@ -165,7 +165,7 @@ func (p *Proxy) reportForbidden(changes []route.Change) {
 			continue
 		}
 		if err := p.policy.Check(c.New); err != nil {
-			p.options.Log.Warn("refusing to relay to a server", "server", c.ID(), "why", err)
+			p.options.Log.Warn("refusing to relay to a server", "server", c.ID(), "reason", err)
 		}
 	}
 }
@@ -183,7 +183,7 @@ func (p *Proxy) Metrics() prometheus.Collector { return &p.meter }
 // SetFilters replaces the chain, from the next packet on. Sessions stay.
 func (p *Proxy) SetFilters(chain *filters.Chain) {
 	if _, err := chain.Opening(); err != nil && !p.options.NoTCP {
-		p.options.Log.Warn("TCP connections will be refused", "why", err)
+		p.options.Log.Warn("TCP connections will be refused", "reason", err)
 	}
 	p.newChain.Lock()
 	defer p.newChain.Unlock()

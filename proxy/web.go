@@ -61,7 +61,7 @@ func (p *Proxy) serveWeb() {
 	o := &p.options
 	if o.Web.Certificate != nil {
 		if err := p.web.ServeUDP(p.listeners.get(port{number: o.Web.Port}).packet); err != nil {
-			o.Log.Error("cannot serve HTTP/3 and WebTransport", "err", err)
+			o.Log.Error("cannot serve HTTP/3 and WebTransport", "error", err)
 		}
 	}
 	p.web.ServeTCP(p.listeners.get(port{number: o.Web.Port, tcp: true}).tcp)

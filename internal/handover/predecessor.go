@@ -64,7 +64,7 @@ func (p *Point) serveOne(ctx context.Context, giver Giver) (done bool) {
 		err = p.give(successor, giver)
 	}
 	if err != nil {
-		p.log.Warn("a handover failed, and this process keeps serving", "err", err)
+		p.log.Warn("a handover failed, and this process keeps serving", "error", err)
 		_ = successor.send(message{Error: err.Error()}, nil)
 		return false
 	}

@@ -80,7 +80,7 @@ func (f *forwarder) SetChain(chain *filters.Chain) *door.Chains {
 	for kind, chain := range chains {
 		var err error
 		if f.plans[kind], err = newPlan(chain); err != nil && kind == door.Routed {
-			f.Log.Warn("sessions stay on the batch path", "why", err)
+			f.Log.Warn("sessions stay on the batch path", "reason", err)
 		}
 	}
 	f.withdrawAll()
@@ -157,7 +157,7 @@ func (f *forwarder) install(e *entry, rules *[directions]rule) {
 	f.installed++
 	for i := range rules {
 		if err := f.program.Rules.Put(&rules[i].Match, &rules[i]); err != nil {
-			f.Log.Warn("cannot hand a session to the kernel", "err", err)
+			f.Log.Warn("cannot hand a session to the kernel", "error", err)
 			f.withdraw(e)
 			return
 		}

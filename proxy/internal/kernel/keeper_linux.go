@@ -37,7 +37,7 @@ func (f *forwarder) keep(ctx context.Context) {
 		batch := f.takeEstablished()
 		if f.network.changed.Swap(false) {
 			if err := f.network.attach(); err != nil {
-				f.Log.Warn("an interface stays on the batch path", "err", err)
+				f.Log.Warn("an interface stays on the batch path", "error", err)
 			}
 			batch = f.allEntries()
 		}

@@ -62,7 +62,7 @@ func (l *Link) connect(o *Opening, packet []byte) error {
 		return drop.NoDescriptor
 	}
 	if err != nil {
-		r.Log.Debug("cannot reach a server over TCP", "err", err)
+		r.Log.Debug("cannot reach a server over TCP", "error", err)
 		return drop.DialFailed
 	}
 	l.Server = server

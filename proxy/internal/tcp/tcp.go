@@ -65,7 +65,7 @@ func (r *Relay) Accept(listener net.Listener) (conn net.Conn, opened func(), err
 		case errors.Is(err, net.ErrClosed):
 			return nil, nil, err
 		case err != nil:
-			r.Log.Warn("cannot accept a TCP connection", "err", err)
+			r.Log.Warn("cannot accept a TCP connection", "error", err)
 			time.Sleep(50 * time.Millisecond)
 		case socket.DescriptorsScarce(conn):
 			r.refuse(conn, drop.NoDescriptor)

@@ -134,9 +134,9 @@ type complaints struct{ log *slog.Logger }
 
 func (c complaints) Write(line []byte) (int, error) {
 	if text := strings.TrimSpace(string(line)); strings.HasPrefix(text, "http: panic") {
-		c.log.Error("a web request panicked", "err", text)
+		c.log.Error("a web request panicked", "error", text)
 	} else {
-		c.log.Debug("a web connection failed", "err", text)
+		c.log.Debug("a web connection failed", "error", text)
 	}
 	return len(line), nil
 }
