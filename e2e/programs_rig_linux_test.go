@@ -19,20 +19,11 @@ import (
 // such a program may call home or broadcast.
 func startProgram(t *testing.T, in *netns.Namespace, name string, args ...string) *process {
 	t.Helper()
-	p := &process{t: t, host: in, cmd: exec.Command(testenv.Program(t, name), args...), exited: make(chan struct{})}
-	p.cmd.Dir = t.TempDir()
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = []string{"HOME=" + p.cmd.Dir}, p, p
-	testenv.Must(p.cmd.StdinPipe()) // a console stops at the end of its input
-	if err := in.Start(p.cmd); err != nil {
-		t.Fatal(err)
-	}
-	go func() { _ = p.cmd.Wait(); close(p.exited) }()
-	t.Cleanup(func() {
-		if p.kill(); t.Failed() {
-			t.Logf("%s %s:\n%s", name, strings.Join(args, " "), p.logs())
-		}
-	})
-	return p
+	cmd := exec.Command(testenv.Program(t, name), args...)
+	cmd.Dir = t.TempDir()
+	cmd.Env = []string{"HOME=" + cmd.Dir}
+	testenv.Must(cmd.StdinPipe()) // a console stops at the end of its input
+	return spawn(t, in, cmd)
 }
 
 // succeeds waits for a program to end well, and returns its output.

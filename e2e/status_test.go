@@ -44,7 +44,8 @@ func TestStatusAsJSON(t *testing.T) {
 		kubetest.GameServer{Name: "waiting", UDP: port, State: "Ready"}))
 	p := startProxy(t, "--agent", listen, "--feed-key-file", key, "--token-suffix", fmt.Sprint(len(token)), "--allowed-upstreams", "127.0.0.1/32")
 	player := gametest.NewPlayer(t, p.addr)
-	awaitAnswer(t, player, "hi"+token, "hi")
+	player.Send("hi" + token) // a proxy that is ready has its routes
+	player.Expect("hi")
 	player.Send("hi, with another token")
 
 	shown := p.awaitPage("/status.json", `"ready":true`, `"warnings":[]`, `"udp_sessions":1`, `{"name":"agent/default","synced":true`,

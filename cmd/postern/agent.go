@@ -17,7 +17,7 @@ var agentCommand = command{
   postern agent --address-type InternalIP --feed-key-file feed.key
 
   # At the edge, with no Kubernetes credentials
-  postern proxy --agent agent.example:7800 --feed-key-file feed.key --token-suffix 3`,
+  postern proxy --agent agent.example:7800 --feed-key-file feed.key --token-suffix 16`,
 	declare: func(f *flagSet) func([]string) error {
 		a := &agentFlags{}
 		a.declare(f)

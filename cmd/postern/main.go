@@ -108,8 +108,8 @@ First steps, with a kubeconfig for your cluster:
   # See which address each GameServer would be reached at
   postern endpoints --address-type InternalIP
 
-  # Relay to them, by the 3-byte tokens in their annotation quilkin.dev/tokens
-  postern proxy --agones --address-type InternalIP --token-suffix 3
+  # Relay to them, by the 16-byte tokens in their annotation quilkin.dev/tokens
+  postern proxy --agones --address-type InternalIP --token-suffix 16
 
   # Then watch http://localhost:8000 for servers, traffic and drops
 

@@ -15,11 +15,11 @@ var proxyCommand = command{
 	name:    "proxy",
 	summary: "Relay players' UDP and TCP to game servers",
 	examples: `
-  # At the edge: the last 3 bytes of each datagram are a token, which picks the GameServer
-  postern proxy --agones --address-type InternalIP --token-suffix 3
+  # At the edge: the last 16 bytes of each datagram are a token, which picks the GameServer
+  postern proxy --agones --address-type InternalIP --token-suffix 16
 
   # With no cluster: the same, from GameServers in a file
-  postern proxy --gameservers-file servers.yaml --token-suffix 3
+  postern proxy --gameservers-file servers.yaml --token-suffix 16
 
   # For games that cannot send a token: a port for each server, from an agent with --assign-ports
   postern proxy --agent agent.example:7800 --feed-key-file feed.key --port-range 20000-29999

@@ -82,7 +82,7 @@ var texts = [Count]struct{ label, advice string }{
 	DropFilter:         {"drop_filter", "A Drop filter took the packet, perhaps as the fallthrough of a Match."},
 	NoCapture:          {"no_capture", "The packet was too short for the capture, or did not match it. Check the token's size."},
 	NoToken:            {"no_token", "TokenRouter found no captured value. Put a Capture with the same metadataKey before it."},
-	UnknownToken:       {"unknown_token", "No open server holds the token. Check the quilkin.dev/tokens annotation and the server's state."},
+	UnknownToken:       {"unknown_token", "No open server holds the token. Check the quilkin.dev/tokens annotation, the token's size and the server's state."},
 	TokenConflict:      {"token_conflict", "Two clusters claim the token, so it goes to neither. Make tokens unique."},
 	NoTicketKeys:       {"no_ticket_keys", "A program that embeds the proxy ran a config's Ticket filter without calling Registry.FollowKeys."},
 	UnknownTicket:      {"unknown_ticket", "The packet has no ticket for a known server. Send the 32 raw bytes, and check NAMESPACE/NAME."},
