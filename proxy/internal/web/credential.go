@@ -62,10 +62,16 @@ func takeOffer(r *http.Request) (o offer) {
 	if inQuery := takeFromQuery(r.URL); o.kind == "" {
 		o.credential = inQuery
 	}
-	if scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " "); o.kind == "" && strings.EqualFold(scheme, "Bearer") {
-		o.credential = credential{bearerKind, strings.TrimSpace(text)}
+	if scheme, text := authorization(r.Header.Get("Authorization")); o.kind == "" && strings.EqualFold(scheme, "Bearer") {
+		o.credential = credential{bearerKind, text}
 	}
 	return o
+}
+
+// authorization splits that header's value, and leaves out any padding.
+func authorization(value string) (scheme, text string) {
+	scheme, text, _ = strings.Cut(strings.TrimSpace(value), " ")
+	return scheme, strings.TrimRight(strings.TrimSpace(text), "=")
 }
 
 // takeFromQuery leaves the other parameters as they were written.
@@ -99,8 +105,9 @@ func (c credential) scrub(header http.Header) {
 	}
 	for name, values := range header {
 		if slices.ContainsFunc(values, func(v string) bool {
+			_, authorized := authorization(v)
 			return strings.Contains(v, tokenKind+"="+text) || strings.Contains(v, ticketKind+"="+text) ||
-				name == "Authorization" && strings.HasSuffix(strings.TrimRight(v, "="), " "+text)
+				name == "Authorization" && authorized == text
 		}) && name != "Cookie" { // cookies are the game's own
 			delete(header, name)
 		}

@@ -17,6 +17,7 @@ func FuzzOffer(f *testing.F) {
 	f.Add("a=1&token=YWJj&ticket=&%74oken=x", "chat, postern.token.YWJj,postern.udp", "Bearer YWJj")
 	f.Add("token", "postern.ticket", "Bearer")
 	f.Add("", "", "bearer  YWJj=")
+	f.Add("", "", "Bearer YWJj\u00a0 ")
 	f.Fuzz(func(t *testing.T, query, protocols, authorization string) {
 		r := &http.Request{URL: &url.URL{RawQuery: query}, Header: http.Header{protocolHeader: {protocols}, "Authorization": {authorization}}}
 		first := takeOffer(r)
