@@ -48,9 +48,10 @@ func byAge(a, b *Endpoint) int {
 // claims is an index in which several servers may ask for one key.
 type claims[K comparable] struct {
 	keys   func(*Endpoint) []K
+	byID   bool                                 // the keys follow from the ID, so a change keeps them
 	report func(key K, winner, loser *Endpoint) // nil if sharing a key is normal
 
-	holders   index.Map[K, []*Endpoint] // oldest first, and at most maxHolders
+	holders   index.Map[K, holders] // oldest first, and at most maxHolders
 	contested int
 }
 
@@ -73,13 +74,14 @@ func (t *Table) startClaims(log *slog.Logger) {
 	t.hostnames.report = func(host string, winner, loser *Endpoint) {
 		log.Warn("two servers claim a host name, and the older has it", "host", host, "has", winner.ID, "lacks", loser.ID)
 	}
+	t.names.byID, t.handles.byID = true, true
 	t.names.keys = func(e *Endpoint) []string { return []string{e.Name, e.Name + "." + e.Namespace} }
 	t.handles.keys = func(e *Endpoint) [][7]byte { return [][7]byte{handle.Of(e.Namespace, e.Name)} }
 }
 
 func (x *claims[K]) all(key K) []*Endpoint {
-	if list := x.holders.Get(key); list != nil {
-		return *list
+	if h := x.holders.Get(key); h != nil {
+		return h.servers
 	}
 	return nil
 }
@@ -91,15 +93,15 @@ func (x *claims[K]) oldest(key K) *Endpoint {
 	return nil
 }
 
-func (x *claims[K]) apply(c Change) {
+func (x *claims[K]) apply(c Change, alone *holders) {
 	var kept []K
 	if c.New != nil {
 		kept = x.keys(c.New)
 	}
 	for _, key := range kept {
-		x.update(key, c.ID(), c.New)
+		x.update(key, c.ID(), alone)
 	}
-	if c.Old != nil {
+	if c.Old != nil && (c.New == nil || !x.byID) {
 		for _, key := range x.keys(c.Old) {
 			if !slices.Contains(kept, key) {
 				x.update(key, c.ID(), nil)
@@ -108,11 +110,16 @@ func (x *claims[K]) apply(c Change) {
 	}
 }
 
-// update replaces a server's claim on key with e's, or withdraws it.
-func (x *claims[K]) update(key K, id ID, e *Endpoint) {
+// update replaces a server's claim on key with that in alone, or withdraws it.
+func (x *claims[K]) update(key K, id ID, alone *holders) {
 	before := x.all(key)
+	if alone != nil && (len(before) == 0 || len(before) == 1 && before[0].ID == id) {
+		x.holders.Set(key, alone)
+		return
+	}
 	after := slices.DeleteFunc(slices.Clone(before), func(held *Endpoint) bool { return held.ID == id })
-	if e != nil {
+	if alone != nil {
+		e := alone.servers[0]
 		at, _ := slices.BinarySearchFunc(after, e, byAge)
 		after = slices.Insert(after, at, e)
 		if len(after) > max(len(before), 1) && x.report != nil {
@@ -124,6 +131,6 @@ func (x *claims[K]) update(key K, id ID, e *Endpoint) {
 	if len(after) == 0 {
 		x.holders.Delete(key)
 	} else {
-		x.holders.Set(key, &after)
+		x.holders.Set(key, &holders{servers: after})
 	}
 }

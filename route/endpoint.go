@@ -6,7 +6,7 @@ package route
 import (
 	"log/slog"
 	"net/netip"
-	"reflect"
+	"slices"
 )
 
 // ID names a server. Cluster says who published it, so that two sources never
@@ -96,7 +96,13 @@ func (e *Endpoint) Addresses(port uint16) (udp, tcp netip.AddrPort) {
 
 // Equal reports whether e and other say the same.
 func (e *Endpoint) Equal(other *Endpoint) bool {
-	return reflect.DeepEqual(e, other)
+	if e == nil || other == nil {
+		return e == other
+	}
+	return slices.Equal(e.Tokens, other.Tokens) && e.State == other.State && e.ID == other.ID && e.UID == other.UID &&
+		e.UDP == other.UDP && e.TCP == other.TCP && slices.Equal(e.Ports, other.Ports) && e.Hostname == other.Hostname &&
+		e.Created == other.Created && slices.Equal(e.Banned, other.Banned) &&
+		e.Static == other.Static && e.Rank == other.Rank && e.Skipped == other.Skipped
 }
 
 // Change is one step in a table's life. Old is nil for a new server, and New

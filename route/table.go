@@ -153,13 +153,17 @@ func (t *Table) commit(changes []Change) error {
 	t.stats = after
 
 	for _, c := range changes {
+		var alone *holders
+		if c.New != nil {
+			alone = newHolders(c.New)
+		}
 		t.store(c)
-		t.tokens.apply(c)
+		t.tokens.apply(c, alone)
 		t.open.apply(c)
-		t.ports.apply(c)
-		t.handles.apply(c)
-		t.names.apply(c)
-		t.hostnames.apply(c)
+		t.ports.apply(c, alone)
+		t.handles.apply(c, alone)
+		t.names.apply(c, alone)
+		t.hostnames.apply(c, alone)
 	}
 	t.static.apply(changes)
 	for hear := range t.subscribers {

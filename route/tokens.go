@@ -25,7 +25,7 @@ func (t *Table) ByToken(token []byte) ([]*Endpoint, error) {
 	}
 }
 
-// holders is immutable. All tokens that only one server holds share one.
+// holders is immutable. All tokens and names that only one server holds share one.
 type holders struct {
 	servers   []*Endpoint
 	contested bool         // open servers of two clusters hold the token
@@ -56,10 +56,9 @@ type tokenIndex struct {
 }
 
 // apply adds before it removes, so that a token that stays is never unknown.
-func (x *tokenIndex) apply(c Change) {
+func (x *tokenIndex) apply(c Change, alone *holders) {
 	conflicts, refusals := x.conflicts, x.refusals
 	if holdsTokens(c.New) {
-		alone := newHolders(c.New)
 		for _, token := range c.New.Tokens {
 			x.add(token, alone)
 		}
