@@ -18,12 +18,14 @@ import (
 	"github.com/postern-proxy/postern/route"
 )
 
-// feedFanout changes one server at a time, in a file: an API server would need
-// the whole machine. Each new token is the time of its change.
+// feedFanout changes servers in turn, in a file: an API server would need the
+// whole machine. Each new token is the time of its change.
 func feedFanout(f *feedRun) {
 	const subscribers, seconds = 200, 10
 	const perSecond = 510 // a little over, since two quick changes of one server can be read as one
-	fleet := make([]kubetest.GameServer, 10)
+	// The subscribers hold up the writer. With few servers, it would then overwrite
+	// changes that the agent never saw.
+	fleet := make([]kubetest.GameServer, 100)
 	for n := range fleet {
 		fleet[n] = kubetest.GameServer{Namespace: "default", Name: fmt.Sprint("arena-", n), UDP: 7000}
 	}
@@ -55,9 +57,11 @@ func feedFanout(f *feedRun) {
 	testenv.Eventually(f, "all have subscribed", allHaveEveryChange)
 
 	began, cpu := time.Now(), f.metric(admin, "process_cpu_seconds_total")
-	for n := range perSecond * seconds {
+	for n := 0; n < perSecond*seconds; {
 		time.Sleep(time.Until(began.Add(time.Duration(n) * time.Second / perSecond)))
-		fleet[n%len(fleet)].Tokens = []string{fmt.Sprint(int64(time.Since(epoch)))}
+		for due := int(time.Since(began) * perSecond / time.Second); n <= due; n++ {
+			fleet[n%len(fleet)].Tokens = []string{fmt.Sprint(int64(time.Since(epoch)))}
+		}
 		f.writeServers(path, fleet)
 	}
 	took := time.Since(began).Seconds()
@@ -74,6 +78,6 @@ func feedFanout(f *feedRun) {
 		report.Number(cpu/took), report.Number(f.metric(admin, "process_resident_memory_bytes")/1e6))
 	f.AtLeast("changes a second, to each subscriber", 500, report.Sample{rate})
 	f.AtMost("subscribers cut off", 0, report.Sample{f.metric(admin, "postern_feed_refusals_total")})
-	f.Note("%d changes a second were offered, and the agent's CPU includes reading the file for each. "+
+	f.Note("%d changes a second were offered, and the agent's CPU includes reading the file. "+
 		"The subscribers are clients of package feed in the benchmark's own process.", perSecond)
 }

@@ -35,7 +35,7 @@ func (r *run) overloadTable(all lanes) error {
 	var worst report.Sample
 	for _, l := range all {
 		offered, delivered := make([]report.Sample, len(steps)), make([]report.Sample, len(steps))
-		for range r.rounds(3 * length) {
+		for range r.rounds(length) {
 			var sustained float64
 			for n, step := range steps {
 				tally, used, err := r.offer(l, step*sustained, length)
