@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"github.com/postern-proxy/postern/filters"
 	"github.com/postern-proxy/postern/internal/drop"
 	"github.com/postern-proxy/postern/proxy/internal/door"
 	"github.com/postern-proxy/postern/proxy/internal/hostname"
@@ -76,6 +77,6 @@ func (p *Proxy) byHostname(parse func([]byte) (name string, need int, err error)
 }
 
 func (p *Proxy) doorToHost(name string) *door.Door {
-	find := func(t *route.Table) *route.Endpoint { return t.ByHostname(name, p.options.Domain) }
+	find := func(packet *filters.Packet) *route.Endpoint { return packet.Routes.ByHostname(name, p.options.Domain) }
 	return p.doors.To(find, route.Credential{}, drop.UnknownHostname)
 }

@@ -70,9 +70,9 @@ func (ds *Doors) Shared() *Door {
 
 // To returns a door that leads to the server that find returns, with a credential.
 // If that is nil, packets are dropped as absent.
-func (ds *Doors) To(find func(*route.Table) *route.Endpoint, by route.Credential, absent drop.Reason) *Door {
+func (ds *Doors) To(find func(*filters.Packet) *route.Endpoint, by route.Credential, absent drop.Reason) *Door {
 	return &Door{Doors: ds, Kind: Direct, pick: func(p *filters.Packet) error {
-		server := find(p.Routes)
+		server := find(p)
 		if server == nil {
 			return absent
 		}
@@ -83,20 +83,14 @@ func (ds *Doors) To(find func(*route.Table) *route.Endpoint, by route.Credential
 
 // Dedicated returns the door of a dedicated port.
 func (ds *Doors) Dedicated(port uint16) *Door {
-	return &Door{Doors: ds, Kind: Direct, pick: func(p *filters.Packet) error {
-		var server *route.Endpoint
+	return ds.To(func(p *filters.Packet) *route.Endpoint {
 		if p.Admitted != nil { // a session ends when its server loses the port, so it spares the look-up
-			server, _ = p.Admitted(nil)
+			if server, _ := p.Admitted(nil); server != nil {
+				return server
+			}
 		}
-		if server == nil {
-			server = p.Routes.ByPort(port)
-		}
-		if server == nil {
-			return drop.NoRoute
-		}
-		p.Admit(server, route.Credential{Port: port})
-		return nil
-	}}
+		return p.Routes.ByPort(port)
+	}, route.Credential{Port: port}, drop.NoRoute)
 }
 
 // Trusts reports whether a peer may say, at this door, who a packet is from.

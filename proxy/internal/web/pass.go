@@ -49,7 +49,7 @@ func (s *Server) check(r *http.Request) (p *pass, err error) {
 	}
 	p.scrub(r.Header)
 	id := p.server.ID
-	p.door = s.Relay.Doors.To(func(t *route.Table) *route.Endpoint { return t.Get(id) }, p.by, drop.ServerClosed)
+	p.door = s.Relay.Doors.To(func(packet *filters.Packet) *route.Endpoint { return packet.Routes.Get(id) }, p.by, drop.ServerClosed)
 	p.door.KnowsCaller = true
 	return p, v.settle()
 }
