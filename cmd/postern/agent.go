@@ -36,7 +36,7 @@ type agentFlags struct {
 func (a *agentFlags) declare(f *flagSet) {
 	f.group("Feed")
 	one(f, &a.options.Address, "listen", ":7800", hostPort, "`HOST:PORT` for proxies, over UDP")
-	one(f, &a.options.Cluster, "cluster", "default", value.Cluster, "the `NAME` of these routes: the same for replicas, another for each cluster")
+	one(f, &a.options.Cluster, "cluster", "default", value.Label, "the `NAME` of these routes: the same for replicas, another for each cluster")
 	a.credentials.declare(f)
 	a.agones = declareAgones(f)
 	many(f, &a.agones.options.Namespaces, "gameservers-namespace,g", text, "Quilkin's spelling of --namespace `NAMESPACE`")

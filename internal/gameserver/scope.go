@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/postern-proxy/postern/internal/value"
 )
@@ -20,8 +19,8 @@ type Scope struct {
 // NewScope checks the values of those flags.
 func NewScope(namespaces []string, all bool, selector string) (s Scope, err error) {
 	for _, namespace := range namespaces {
-		if len(validation.IsDNS1123Label(namespace)) > 0 {
-			return s, fmt.Errorf("--namespace: %w", value.Bad(namespace, "up to 63 lower-case letters, digits and hyphens"))
+		if _, err := value.Label(namespace); err != nil {
+			return s, fmt.Errorf("--namespace: %w", err)
 		}
 	}
 	if s.all = all; !all {

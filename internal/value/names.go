@@ -8,8 +8,8 @@ import (
 
 var label = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
 
-// Cluster checks the name of a cluster, which is a DNS label.
-func Cluster(typed string) (string, error) {
+// Label checks a DNS label, such as the name of a cluster or a namespace.
+func Label(typed string) (string, error) {
 	if !label.MatchString(typed) {
 		return "", Bad(typed, "up to 63 lower-case letters, digits and hyphens")
 	}

@@ -15,7 +15,7 @@ const spareTime = 3 * time.Second
 var errSurplus = errors.New("the proxy has another connection to this agent")
 
 func (l *link) join(greeting hello) error {
-	if _, err := value.Cluster(greeting.cluster); err != nil || greeting.instance == "" {
+	if _, err := value.Label(greeting.cluster); err != nil || greeting.instance == "" {
 		return malformed.errorf("malformed hello: it lacks an instance, or its cluster %.80q is no DNS label", greeting.cluster)
 	}
 	l.mu.Lock()

@@ -71,7 +71,7 @@ func Listen(options ServerOptions) (*Server, error) {
 	if options.Source == nil {
 		return nil, errors.New("an agent needs a source of routes")
 	}
-	if _, err := value.Cluster(options.Cluster); err != nil {
+	if _, err := value.Label(options.Cluster); err != nil {
 		return nil, fmt.Errorf("cluster: %w", err)
 	}
 	socket, err := net.ListenPacket("udp", options.Address)
