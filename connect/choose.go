@@ -137,7 +137,7 @@ func (t *Tunnel) probeIfDue(p *path, now moment) {
 func (t *Tunnel) newProbe(p *path, now moment) uint32 {
 	t.lastProbeID++
 	copy(p.probes[1:], p.probes[:])
-	p.probes[0], p.cookiesLeft = sentProbe{id: t.lastProbeID, at: now, sent: p.sent, sentAll: p.sentAll}, maxCookies
+	p.probes[0], p.cookiesLeft = sentProbe{t.lastProbeID, now, p.sent, p.sentAll}, maxCookies
 	if p.waitingSince == 0 {
 		p.waitingSince = now
 	}

@@ -56,29 +56,28 @@ type Tunnel struct {
 	resolver  resolver
 
 	// mu guards the rest, and all of each path. Nothing waits while it is held.
-	mu          sync.Mutex
-	invite      *ticket.Invite // the latest
-	keys        *wire.Keys
-	earlierKeys [maxEarlierKeys]*wire.Keys // newest first
-	handshake   handshake
-	renewal     renewal
-	paths       []*path
-	primary     *path
-	changes     int             // of the primary
-	carrying    []*path         // the paths that the game's traffic takes
-	choice      []wire.PathName // the same, as the sidecar knows them
-	scouting    scouting
-	lastProbeID uint32
-	gameAt      moment // when the game last sent or received
-	answeredAt  moment // on any path
-	trouble     error  // the latest known reason why no path works
-	sidecarRun  uint64
-	flows       map[wire.Flow]*Flow
-	lastFlow    int
-	portStates  [wire.MaxPorts]portState // by the same index as ports
-	early       []earlyDatagram
-	streams     *streams
-	packet      []byte // scratch space
+	mu             sync.Mutex
+	invite         *ticket.Invite // the latest
+	keys, lastKeys *wire.Keys
+	handshake      handshake
+	renewal        renewal
+	paths          []*path
+	primary        *path
+	changes        int             // of the primary
+	carrying       []*path         // the paths that the game's traffic takes
+	choice         []wire.PathName // the same, as the sidecar knows them
+	scouting       scouting
+	lastProbeID    uint32
+	gameAt         moment // when the game last sent or received
+	answeredAt     moment // on any path
+	trouble        error  // the latest known reason why no path works
+	sidecarRun     uint64
+	flows          map[wire.Flow]*Flow
+	lastFlow       int
+	portStates     [wire.MaxPorts]portState // by the same index as ports
+	early          []earlyDatagram
+	streams        *streams
+	packet         []byte // scratch space
 }
 
 // moment is the time since the tunnel began. Zero is never.

@@ -12,6 +12,7 @@ type handshake struct {
 	// attempt is reused until a response completes it. So an eavesdropper collects few different
 	// initiations, and cannot fill the sidecar's list of pending handshakes by replaying them.
 	attempt     *wire.Initiator
+	keeps       wire.KeysID // as the attempt's greeting has it
 	wanted      bool
 	keyNumber   byte
 	finishedFor *ticket.Invite // the invite that the present keys are from
@@ -23,14 +24,21 @@ const greetingGap = 200 * time.Millisecond
 
 func (t *Tunnel) tendHandshake(now moment) {
 	h := &t.handshake
-	h.wanted = h.finishedFor != t.invite || t.keys.IsWorn() ||
-		t.best(now, func(p *path) bool { return p.waitingSince == 0 || now-p.waitingSince < p.rtt+greetingGap }) == nil
+	// Silence is more often a stall than a restart. Keys that are still good therefore stay unless
+	// the sidecar has lost them, since each change can void the packets that a stall is holding.
+	var keeps wire.KeysID
+	areGood := h.finishedFor == t.invite && !t.keys.IsWorn()
+	if areGood {
+		keeps = t.keys.ID
+	}
+	h.wanted = !areGood || t.best(now, func(p *path) bool { return p.waitingSince == 0 || now-p.waitingSince < p.rtt+greetingGap }) == nil
 	if !h.wanted {
 		return
 	}
-	if h.attempt == nil {
+	if h.attempt == nil || h.keeps != keeps {
 		h.keyNumber++
-		h.attempt = wire.NewInitiator(*t.invite, wire.Greeting{KeyNumber: h.keyNumber % wire.MinSealed, Run: t.run, Ports: t.ports}, wire.NewEphemeral())
+		greeting := wire.Greeting{KeyNumber: h.keyNumber % wire.MinSealed, Run: t.run, Ports: t.ports, Keeps: keeps}
+		h.attempt, h.keeps = wire.NewInitiator(*t.invite, greeting, wire.NewEphemeral()), keeps
 	}
 	gap := greetingGap
 	if !t.isBusy(now) {
@@ -43,32 +51,15 @@ func (t *Tunnel) tendHandshake(now moment) {
 				p.probedAt = now
 			}
 			t.write(p, h.attempt.Initiation(t.newProbe(p, now)))
-			p.probes[0].isGreeting = true
 		}
 	}
-}
-
-// maxEarlierKeys is how many handshakes a packet may be late by. A line that keeps stalling brings several a second.
-const maxEarlierKeys = 16
-
-// keysFor returns the keys to try on a sealed packet.
-func (t *Tunnel) keysFor(packet []byte) *wire.Keys {
-	if !t.keys.MayOpen(packet) {
-		for _, keys := range t.earlierKeys {
-			if keys.MayOpen(packet) {
-				return keys
-			}
-		}
-	}
-	return t.keys
 }
 
 // takeResponse installs new keys. The previous keys stay, for packets that are still on their way.
 func (t *Tunnel) takeResponse(response []byte) {
 	if h := &t.handshake; h.wanted && h.attempt != nil {
 		if keys := h.attempt.Finish(response); keys != nil {
-			copy(t.earlierKeys[1:], t.earlierKeys[:])
-			t.keys, t.earlierKeys[0], h.attempt, h.finishedFor = keys, t.keys, nil, t.invite
+			t.keys, t.lastKeys, h.attempt, h.finishedFor = keys, t.keys, nil, t.invite
 			for _, p := range t.carrying {
 				p.probeNow = true // the sidecar changes keys with our first packet
 			}

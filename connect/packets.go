@@ -78,7 +78,11 @@ func (t *Tunnel) receive(p *path, packet []byte, now moment) (*Flow, []byte) {
 		t.takeResponse(packet)
 		packet = wire.AfterResponse(packet)
 	}
-	opened, ok := t.keysFor(packet).Open(packet)
+	keys := t.keys
+	if t.lastKeys.MayOpen(packet) {
+		keys = t.lastKeys
+	}
+	opened, ok := keys.Open(packet)
 	if !ok || opened.Age == wire.Stale || !p.received.IsNew(&opened) && opened.Age != wire.Fresh {
 		return nil, nil
 	}

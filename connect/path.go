@@ -46,7 +46,6 @@ type sentProbe struct {
 	id            uint32
 	at            moment
 	sent, sentAll uint32 // the path's counts at that time
-	isGreeting    bool   // it went in an initiation, which names no choice of paths
 }
 
 // route is one of the sidecar's ways to a socket. As a rule there is one. There are more just after
@@ -79,10 +78,8 @@ func (p *path) works(now moment) bool {
 func (p *path) isLeaving() bool { return p.draining || p.outdated }
 
 // mayHoldReplies reports whether some of the game's replies may still be queued on the path, as after a stall.
-// They have all come once the sidecar has answered a probe there which told it to use other paths.
-func (p *path) mayHoldReplies() bool {
-	return p.failed == nil && p.carryUntil != 0 && (p.lastAnswered.at < p.carryUntil || p.lastAnswered.isGreeting)
-}
+// None is once a probe has been answered that went after the game had moved off it.
+func (p *path) mayHoldReplies() bool { return p.failed == nil && p.lastAnswered.at < p.carryUntil }
 
 // isSure reports whether no answer is overdue.
 func (p *path) isSure(now moment) bool { return p.works(now) && p.overdue(now) <= 0 }

@@ -21,6 +21,8 @@ type Greeting struct {
 	Run uint64
 	// Ports are the names of the server's ports that flows and streams lead to. The first is empty, for the main port.
 	Ports []string
+	// Keeps names keys that the player would rather go on with. A sidecar that has them gives no response.
+	Keeps KeysID
 }
 
 // The limits of a Greeting's Ports.
@@ -73,6 +75,7 @@ func (i *Initiator) begin() (*noise.HandshakeState, []byte) {
 	names := strings.Join(i.greeting.Ports, ",")
 	payload := binary.BigEndian.AppendUint64([]byte{i.greeting.KeyNumber}, i.greeting.Run)
 	payload = append(binary.BigEndian.AppendUint16(payload, uint16(len(names))), names...)
+	payload = append(payload, i.greeting.Keeps[:]...)
 	payload = append(payload, make([]byte, max(minGreeting-len(payload), 0))...)
 	state := newState(true, i.invite.Ticket[:], i.invite.Secret, i.ephemeral)
 	message, _, _, _ := state.WriteMessage(nil, payload) // it fails only out of turn
@@ -95,7 +98,7 @@ func (i *Initiator) Finish(response []byte) *Keys {
 	if err != nil {
 		return nil
 	}
-	return newKeys(i.greeting.KeyNumber, send, open)
+	return newKeys(i.greeting.KeyNumber, response, send, open)
 }
 
 // AfterResponse returns the sealed packet that follows a response in its datagram.
@@ -124,14 +127,26 @@ func Respond(t ticket.Ticket, secret, ephemeral [keySize]byte, message []byte) (
 	if err != nil {
 		return nil, err
 	}
-	const namesAt = 11
-	if len(payload) < namesAt || len(payload) < namesAt+int(binary.BigEndian.Uint16(payload[9:])) {
+	g, ok := parseGreeting(payload)
+	if !ok {
 		return nil, errors.New("the greeting is cut short")
 	}
-	ports := strings.SplitN(string(payload[namesAt:][:binary.BigEndian.Uint16(payload[9:])]), ",", MaxPorts)
 	response, open, send, err := state.WriteMessage([]byte{TypeResponse}, nil)
 	if err != nil {
 		return nil, err
 	}
-	return &Handshake{Greeting{payload[0], binary.BigEndian.Uint64(payload[1:]), ports}, newKeys(payload[0], send, open), response}, nil
+	return &Handshake{g, newKeys(g.KeyNumber, response, send, open), response}, nil
+}
+
+func parseGreeting(payload []byte) (g Greeting, ok bool) {
+	const namesAt = 11
+	if len(payload) < namesAt {
+		return g, false
+	}
+	keepsAt := namesAt + int(binary.BigEndian.Uint16(payload[9:]))
+	if len(payload) < keepsAt+len(g.Keeps) {
+		return g, false
+	}
+	ports := strings.SplitN(string(payload[namesAt:keepsAt]), ",", MaxPorts)
+	return Greeting{payload[0], binary.BigEndian.Uint64(payload[1:]), ports, KeysID(payload[keepsAt:])}, true
 }

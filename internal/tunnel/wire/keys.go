@@ -11,6 +11,8 @@ import (
 
 // Keys are one handshake's result, at one end. Callers serialise all calls.
 type Keys struct {
+	ID KeysID
+
 	number     byte
 	send, open cipher.AEAD
 	sent       uint32
@@ -19,13 +21,17 @@ type Keys struct {
 	joiner     joiner
 }
 
-func newKeys(number byte, send, open *noise.CipherState) *Keys {
+// KeysID is the same at both ends, and differs for each response. It is the start of the sidecar's
+// ephemeral public key. The zero value names no keys.
+type KeysID [8]byte
+
+func newKeys(number byte, response []byte, send, open *noise.CipherState) *Keys {
 	aead := func(s *noise.CipherState) cipher.AEAD {
 		key := s.UnsafeKey()
 		a, _ := chacha20poly1305.New(key[:]) // it fails only for another size
 		return a
 	}
-	return &Keys{number: number | MinSealed, send: aead(send), open: aead(open)}
+	return &Keys{ID: KeysID(response[1:]), number: number | MinSealed, send: aead(send), open: aead(open)}
 }
 
 // IsWorn reports whether it is time for new keys. Half of the counters are then left.

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -71,6 +72,16 @@ func TestAHandshakeNeedsTheTicketTheSecretAndEveryBit(t *testing.T) {
 	}
 	if initiator.Finish(h.Response) == nil {
 		t.Error("forged responses have spoilt the true one")
+	}
+}
+
+func TestAGreetingNamesKeysAsTheSidecarKnowsThem(t *testing.T) {
+	player, sidecar := shakeHands()
+	again := Greeting{Ports: []string{"", strings.Repeat("n", MaxPortName)}, Keeps: player.ID}
+	_, message, _ := SplitInitiation(NewInitiator(anInvite, again, playersKey).Initiation(1))
+	next := testenv.Must(Respond(anInvite.Ticket, anInvite.Secret, NewEphemeral(), message))
+	if next.Keeps != sidecar.Keys.ID || next.Keys.ID == sidecar.Keys.ID {
+		t.Errorf("the keys %x were named as %x, and the next are %x", sidecar.Keys.ID, next.Keeps, next.Keys.ID)
 	}
 }
 

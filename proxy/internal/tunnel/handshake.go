@@ -21,12 +21,12 @@ const maxPending, pendingFor = 64, 10 * time.Second
 // So a finished handshake's initiation is answered only for repeatFor, which the player's slower paths need.
 const repeatFor = time.Second
 
-// handshake is an initiation that we have answered, with the resulting keys. Only its Keys change.
+// handshake is an initiation that we have read, with the resulting keys. Only Keys and at change, under the tunnel's mutex.
 type handshake struct {
 	wire.Handshake
 	message []byte
 	grant   session.Grant // the invite's, marked as admitted so that its expiry no longer counts
-	at      session.Time
+	at      session.Time  // when its initiation last came while it was pending
 }
 
 // respond answers an initiation, on the path that has brought it.
@@ -68,8 +68,14 @@ func (s *Server) respond(c *Carrier, from *session.ClientAddr, packet []byte, ou
 	} else {
 		t.pending = append(t.pending[max(len(t.pending)+1-maxPending, 0):], h)
 	}
-	if (h == t.current || h == t.last) && now-h.at > repeatFor {
+	switch {
+	case h != t.current && h != t.last:
+		h.at = now
+	case now-h.at > repeatFor:
 		return drop.BadTunnelPacket
+	}
+	if t.hasKeys(h.Keeps) { // the player's line has only stalled, and its probes will be answered
+		return nil
 	}
 	t.answer(c, t.pathOf(c), probeID, h.Keys, bytes.Clone(h.Response), out, now)
 	return nil
@@ -105,6 +111,12 @@ func (t *tunnel) handshakeOf(message []byte) *handshake {
 		}
 	}
 	return nil
+}
+
+// hasKeys reports whether a packet under some keys would open, and leave them the current ones.
+func (t *tunnel) hasKeys(id wire.KeysID) bool {
+	has := func(h *handshake) bool { return h != nil && h.Keys.ID == id }
+	return has(t.current) || slices.ContainsFunc(t.pending, has)
 }
 
 // open decrypts a packet in place. The first packet under a pending handshake's keys promotes that handshake.
