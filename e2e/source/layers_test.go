@@ -21,7 +21,7 @@ var layers = []packages{
 	"filters internal/policy internal/desk internal/k8s/...",
 	"config internal/configfile",
 	"provider/...",
-	"proxy/internal/line proxy/internal/socket proxy/internal/meter proxy/internal/proxyheader proxy/internal/hostname",
+	"proxy/internal/line proxy/internal/socket proxy/internal/meter proxy/internal/proxyheader proxy/internal/hostname proxy/internal/nlconn",
 	"proxy/internal/allowance proxy/internal/grant proxy/internal/intrusive proxy/internal/record proxy/internal/slot",
 	"proxy/internal/session",
 	"proxy/internal/announce proxy/internal/permit proxy/internal/refusal proxy/internal/voucher",

@@ -163,7 +163,7 @@ func (n *network) catchUp(poll bool) (*changes, error) {
 	var errs []error
 	if c.lost {
 		c.everything, c.rules = true, true
-		errs = append(errs, n.routes.dump(unix.RTM_GETROUTE, c.noteRoute, routeHeader(unix.AF_INET))) // for their TOS
+		errs = append(errs, n.routes.Dump(unix.RTM_GETROUTE, c.noteRoute, routeHeader(unix.AF_INET))) // for their TOS
 	}
 	if c.lost || len(c.links) > 0 {
 		errs = append(errs, n.attach(), n.noteRoutesOfLinks(c))
@@ -192,7 +192,7 @@ func (n *network) noteRoutesOfLinks(c *changes) error {
 			if c.everything {
 				return nil
 			}
-			err := n.routes.dump(unix.RTM_GETROUTE, c.noteRoute, routeHeader(family), numberAttribute(unix.RTA_OIF, uint32(index)))
+			err := n.routes.Dump(unix.RTM_GETROUTE, c.noteRoute, routeHeader(family), numberAttribute(unix.RTA_OIF, uint32(index)))
 			if err != nil && !errors.Is(err, unix.ENODEV) {
 				c.everything = true
 				return fmt.Errorf("list routes: %w", err)

@@ -12,6 +12,8 @@ import (
 
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
+
+	"github.com/postern-proxy/postern/proxy/internal/nlconn"
 )
 
 // firewall finds out whether netfilter can change the route of a packet that this host sends.
@@ -20,8 +22,8 @@ import (
 // also what iptables' mangle OUTPUT is. The marks of kube-proxy, Cilium and the AWS
 // CNI are set elsewhere, so their policy rules never apply to our sockets' packets.
 type firewall struct {
-	nftables   *conn  // opened on first use
-	generation []byte // of the rule set that nftMarks is about
+	nftables   *nlconn.Conn // opened on first use
+	generation []byte       // of the rule set that nftMarks is about
 	nftMarks   bool
 }
 
@@ -53,11 +55,11 @@ const (
 
 func (f *firewall) readGeneration() (generation []byte, err error) {
 	if f.nftables == nil {
-		if f.nftables, err = dial(unix.NETLINK_NETFILTER); err != nil {
+		if f.nftables, err = nlconn.Dial(unix.NETLINK_NETFILTER); err != nil {
 			return nil, err
 		}
 	}
-	err = f.nftables.request(nftRequest|unix.NFT_MSG_GETGEN, 0, func(message []byte) {
+	err = f.nftables.Request(nftRequest|unix.NFT_MSG_GETGEN, 0, func(message []byte) {
 		generation = attributesOf(message[nftHeaderSize:])[unix.NFTA_GEN_ID]
 	}, &nl.Nfgenmsg{})
 	return generation, err
@@ -77,7 +79,7 @@ func (f *firewall) searchRouteChains() (marks bool, err error) {
 			chains = append(chains, c)
 		}
 	}
-	err = f.nftables.dump(nftRequest|unix.NFT_MSG_GETCHAIN, func(message []byte) {
+	err = f.nftables.Dump(nftRequest|unix.NFT_MSG_GETCHAIN, func(message []byte) {
 		if c := attributesOf(message[nftHeaderSize:]); c.text(unix.NFTA_CHAIN_TYPE) == "route" {
 			add(nftChain{message[0], c.text(unix.NFTA_CHAIN_TABLE), c.text(unix.NFTA_CHAIN_NAME)})
 		}
@@ -99,7 +101,7 @@ func (f *firewall) eachExpression(c nftChain, read func(name string, data attrib
 	if c.name != "" {
 		filter = append(filter, nl.NewRtAttr(unix.NFTA_RULE_CHAIN, nl.ZeroTerminated(c.name)))
 	}
-	return f.nftables.dump(nftRequest|unix.NFT_MSG_GETRULE, func(message []byte) {
+	return f.nftables.Dump(nftRequest|unix.NFT_MSG_GETRULE, func(message []byte) {
 		list, _ := nl.ParseRouteAttr(attributesOf(message[nftHeaderSize:])[unix.NFTA_RULE_EXPRESSIONS])
 		for _, element := range list {
 			expression := attributesOf(element.Value)

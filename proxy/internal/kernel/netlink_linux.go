@@ -2,55 +2,11 @@ package kernel
 
 import (
 	"encoding/binary"
-	"errors"
 	"net/netip"
 
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 )
-
-// conn is a netlink socket for the requests that package netlink cannot make, or
-// whose answers it reads only in part.
-type conn struct {
-	protocol int
-	handle   nl.SocketHandle
-}
-
-func dial(protocol int) (*conn, error) {
-	s, err := nl.Subscribe(protocol) // to no group
-	if err != nil {
-		return nil, err
-	}
-	_ = unix.SetsockoptInt(s.GetFd(), unix.SOL_NETLINK, unix.NETLINK_GET_STRICT_CHK, 1) // without it, dumps ignore their filters
-	return &conn{protocol, nl.SocketHandle{Socket: s}}, nil
-}
-
-// request passes each message of the answer to read.
-func (c *conn) request(kind, flags int, read func(message []byte), parts ...nl.NetlinkRequestData) error {
-	r := nl.NewNetlinkRequest(kind, flags)
-	r.Data, r.Sockets = parts, map[int]*nl.SocketHandle{c.protocol: &c.handle}
-	return r.ExecuteIter(c.protocol, 0, func(message []byte) bool { read(message); return true })
-}
-
-// dump requests a listing. If that has to start again, read gets some messages twice.
-func (c *conn) dump(kind int, read func(message []byte), parts ...nl.NetlinkRequestData) error {
-	return untilWhole(func() error { return c.request(kind, unix.NLM_F_DUMP, read, parts...) })
-}
-
-func (c *conn) close() {
-	if c != nil {
-		c.handle.Close()
-	}
-}
-
-// untilWhole repeats a listing that a change has interrupted, as a node's pods do by coming and going.
-func untilWhole(list func() error) error {
-	err := list()
-	for tries := 0; errors.Is(err, nl.ErrDumpInterrupted) && tries < 10; tries++ {
-		err = list()
-	}
-	return err
-}
 
 // attributes are those of a message, by type.
 type attributes map[uint16][]byte

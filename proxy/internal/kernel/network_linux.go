@@ -12,6 +12,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
+
+	"github.com/postern-proxy/postern/proxy/internal/nlconn"
 )
 
 // network keeps the program attached, and asks the kernel where packets would
@@ -22,7 +24,7 @@ type network struct {
 	anchor   link.Anchor // where in each interface's chain of programs
 	netlink  *netlink.Handle
 	attached map[int]*attachment
-	routes   *conn
+	routes   *nlconn.Conn
 	socket   socketDefaults
 	policy   *policy
 	sysctls  map[string]int
@@ -63,7 +65,7 @@ func (n *network) open() (err error) {
 	if n.netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
 		return err
 	}
-	if n.routes, err = dial(unix.NETLINK_ROUTE); err != nil {
+	if n.routes, err = nlconn.Dial(unix.NETLINK_ROUTE); err != nil {
 		return err
 	}
 	if n.socket, err = readSocketDefaults(); err != nil {
@@ -81,7 +83,7 @@ func (n *network) open() (err error) {
 // attach brings the attachments in line with the interfaces that are up.
 func (n *network) attach() error {
 	var links []netlink.Link
-	err := untilWhole(func() (err error) {
+	err := nlconn.UntilWhole(func() (err error) {
 		links, err = n.netlink.LinkList()
 		return err
 	})
@@ -154,7 +156,7 @@ func (n *network) close() {
 	if n.policy != nil {
 		n.policy.close()
 	}
-	n.routes.close()
+	n.routes.Close()
 	for _, a := range n.attached {
 		_ = a.Close()
 	}

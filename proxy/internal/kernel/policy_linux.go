@@ -8,6 +8,8 @@ import (
 
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
+
+	"github.com/postern-proxy/postern/proxy/internal/nlconn"
 )
 
 // policy is what can send a packet another way than a route look-up says:
@@ -19,7 +21,7 @@ type policy struct {
 	firewall  firewall
 	// firewallMarks stays false where no mark could matter, which spares reading the firewall.
 	firewallMarks bool
-	xfrm          *conn // nil on a kernel without IPsec
+	xfrm          *nlconn.Conn // nil on a kernel without IPsec
 	ipsec         []ipsecPolicy
 }
 
@@ -30,7 +32,7 @@ type ipsecPolicy struct {
 }
 
 func openPolicy() (*policy, error) {
-	xfrm, err := dial(unix.NETLINK_XFRM)
+	xfrm, err := nlconn.Dial(unix.NETLINK_XFRM)
 	if err != nil && !errors.Is(err, unix.EPROTONOSUPPORT) {
 		return nil, fmt.Errorf("read IPsec policies: %w", err)
 	}
@@ -38,7 +40,7 @@ func openPolicy() (*policy, error) {
 }
 
 // readRules reports whether the rules now tell other packets apart.
-func (p *policy) readRules(routes *conn) (changed bool, err error) {
+func (p *policy) readRules(routes *nlconn.Conn) (changed bool, err error) {
 	for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
 		now, err := readSelectors(routes, family, p.routeTOS)
 		if p.stale = err != nil; p.stale {
@@ -67,12 +69,12 @@ func (p *policy) poll() (changed bool, err error) {
 	return changed, nil
 }
 
-func readIPsec(xfrm *conn) (policies []ipsecPolicy, err error) {
+func readIPsec(xfrm *nlconn.Conn) (policies []ipsecPolicy, err error) {
 	if xfrm == nil {
 		return nil, nil
 	}
 	const out, allow = 1, 0 // XFRM_POLICY_OUT, XFRM_POLICY_ALLOW
-	err = xfrm.dump(nl.XFRM_MSG_GETPOLICY, func(message []byte) {
+	err = xfrm.Dump(nl.XFRM_MSG_GETPOLICY, func(message []byte) {
 		info, more := nl.DeserializeXfrmUserpolicyInfo(message), attributesOf(message[nl.SizeofXfrmUserpolicyInfo:])
 		s := &info.Sel
 		// A policy with an interface ID applies only on that tunnel's interface.
@@ -108,6 +110,6 @@ func (p *policy) encrypts(source, dest netip.AddrPort, mark uint32) bool {
 }
 
 func (p *policy) close() {
-	p.xfrm.close()
-	p.firewall.nftables.close()
+	p.xfrm.Close()
+	p.firewall.nftables.Close()
 }

@@ -137,7 +137,7 @@ func (n *network) getRoute(q query) (kind uint8, route attributes, err error) {
 		header.Src_len = header.Dst_len
 		parts = append(parts, nl.NewRtAttr(unix.RTA_SRC, source.AsSlice()))
 	}
-	err = n.routes.request(unix.RTM_GETROUTE, 0, func(message []byte) {
+	err = n.routes.Request(unix.RTM_GETROUTE, 0, func(message []byte) {
 		header, route = parseRoute(message)
 	}, parts...)
 	return header.Type, route, err

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/postern-proxy/postern/proxy/internal/nlconn"
 )
 
 // Attributes of a policy rule that are newer than package unix.
@@ -39,7 +41,7 @@ type pattern struct{ value, mask uint32 }
 func (p pattern) matches(n uint32) bool { return (n^p.value)&p.mask == 0 }
 
 // readSelectors goes through a family's policy rules. IPv4 routes can select by TOS too: routeTOS has their values.
-func readSelectors(c *conn, family uint8, routeTOS map[uint8]bool) (s selectors, err error) {
+func readSelectors(c *nlconn.Conn, family uint8, routeTOS map[uint8]bool) (s selectors, err error) {
 	marks, classes := map[pattern]bool{}, map[pattern]bool{}
 	tosBits := uint32(dscpBits)
 	if family == unix.AF_INET {
@@ -48,7 +50,7 @@ func readSelectors(c *conn, family uint8, routeTOS map[uint8]bool) (s selectors,
 			classes[pattern{uint32(tos), tosBits}] = true
 		}
 	}
-	err = c.dump(unix.RTM_GETRULE, func(message []byte) {
+	err = c.Dump(unix.RTM_GETRULE, func(message []byte) {
 		header, rule := parseRoute(message)
 		if mask := rule.number(unix.FRA_FWMASK); mask != 0 {
 			marks[pattern{rule.number(unix.FRA_FWMARK), mask}] = true

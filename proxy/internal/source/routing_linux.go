@@ -10,9 +10,9 @@ import (
 	"syscall"
 
 	"github.com/vishvananda/netlink"
-	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
+	"github.com/postern-proxy/postern/proxy/internal/nlconn"
 	"github.com/postern-proxy/postern/proxy/internal/session"
 )
 
@@ -59,7 +59,7 @@ func Real(port uint16, log *slog.Logger) (*Chooser, error) {
 	if r.routes, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
 		return nil, err
 	}
-	if r.rules.socket.Socket, err = nl.Subscribe(unix.NETLINK_ROUTE); err != nil { // to no group
+	if r.rules.conn, err = nlconn.Dial(unix.NETLINK_ROUTE); err != nil {
 		r.routes.Close()
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func (r *routing) close() {
 	r.flush()
 	r.users = nil
 	r.routes.Close()
-	r.rules.socket.Close()
+	r.rules.conn.Close()
 }
 
 // flush removes our table, and every rule that leads there.

@@ -6,6 +6,8 @@ import (
 
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
+
+	"github.com/postern-proxy/postern/proxy/internal/nlconn"
 )
 
 // rulePriority is after the local table, and before what a network plugin adds.
@@ -55,8 +57,8 @@ func onePort(port uint16) []byte {
 
 // rules adds and removes the rules that lead to one table.
 type rules struct {
-	table  uint32
-	socket nl.SocketHandle
+	table uint32
+	conn  *nlconn.Conn
 }
 
 func (rs *rules) add(r *rule) error {
@@ -67,9 +69,6 @@ func (rs *rules) add(r *rule) error {
 func (rs *rules) remove(r *rule) error { return rs.request(unix.RTM_DELRULE, 0, r) }
 
 func (rs *rules) request(kind, flags int, r *rule) error {
-	request := nl.NewNetlinkRequest(kind, flags|unix.NLM_F_ACK)
-	request.Sockets = map[int]*nl.SocketHandle{unix.NETLINK_ROUTE: &rs.socket}
-	request.Data = append([]nl.NetlinkRequestData{&r.header, nl.NewRtAttr(unix.FRA_TABLE, nl.Uint32Attr(rs.table))}, r.selectors...)
-	_, err := request.Execute(unix.NETLINK_ROUTE, 0)
-	return err
+	parts := append([]nl.NetlinkRequestData{&r.header, nl.NewRtAttr(unix.FRA_TABLE, nl.Uint32Attr(rs.table))}, r.selectors...)
+	return rs.conn.Change(kind, flags, parts...)
 }
