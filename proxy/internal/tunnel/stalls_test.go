@@ -2,6 +2,7 @@ package tunnel_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"testing"
 	"time"
@@ -116,6 +117,33 @@ func TestAHandshakeThatTookLongGivesKeysThatWork(t *testing.T) {
 				w.holdReplies(1500 * time.Millisecond)
 				<-p.Connected()
 				p.play(time.Second)
+				p.expectNoLoss()
+			})
+		})
+	}
+}
+
+// A starved machine reads each of its sockets late, again and again. Each socket still keeps its order.
+func TestAPlayerWhoseMachineIsStarvedLosesNothing(t *testing.T) {
+	for seed := range uint64(16) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			simulate(t, 2, func(w *world) {
+				p := w.join(w.invite(time.Minute), connect.Options{Redundant: seed%2 == 0})
+				p.play(time.Second)
+				random, readAt := rand.New(rand.NewPCG(seed, 0)), map[netip.AddrPort]time.Time{}
+				longest := time.Duration(1+seed/2%8) * time.Second / 2
+				w.setLink(func(f *flight) bool {
+					if f.isDown() {
+						if time.Until(readAt[f.to]) < f.delay {
+							readAt[f.to] = time.Now().Add(f.delay + time.Duration(random.Int64N(int64(longest))))
+						}
+						f.delay = time.Until(readAt[f.to])
+					}
+					return true
+				})
+				p.play(30 * time.Second)
+				w.setLink(nil)
+				p.play(longest + time.Second)
 				p.expectNoLoss()
 			})
 		})
