@@ -33,9 +33,13 @@ const Unlimited = math.MaxInt32
 // amplification is how many bytes an unproven address earns for each that it sends.
 const amplification = 3
 
-// Earn adds a multiple of what the address has sent.
-func (c *Credit) Earn(size int) {
-	if c.Load() < Unlimited/2 {
+// Earn adds a multiple of what the address has sent. An address that sends after it has been answered counts as proven.
+func (c *Credit) Earn(size int, answered bool) {
+	switch credit := c.Load(); {
+	case credit == Unlimited:
+	case answered:
+		c.Store(Unlimited)
+	case credit < Unlimited/2:
 		c.Add(int32(amplification * size))
 	}
 }

@@ -30,8 +30,8 @@ func TestQualityCostsASessionAtMost64Bytes(t *testing.T) {
 		name          string
 		size, without int
 	}{
-		{"UDP, in the kernel", own + onHeap(unsafe.Sizeof(entry{})) + onHeap(unsafe.Sizeof([directions]rule{})), 576 + 80 + 896},
-		{"TCP", own + onHeap(unsafe.Sizeof(socket.Socket{})) + onHeap(unsafe.Sizeof(line.TCP{})) + onHeap(unsafe.Sizeof(stream{})), 576 + 128 + 32},
+		{"UDP, in the kernel", own + onHeap(unsafe.Sizeof(entry{})) + onHeap(unsafe.Sizeof([directions]rule{})), 512 + 80 + 896},
+		{"TCP", own + onHeap(unsafe.Sizeof(socket.Socket{})) + onHeap(unsafe.Sizeof(line.TCP{})) + onHeap(unsafe.Sizeof(stream{})), 512 + 128 + 32},
 	} {
 		t.Logf("%s: %d bytes more", c.name, c.size-c.without)
 		if c.size > c.without+64 {

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/internal/drop"
-	"github.com/postern-proxy/postern/proxy/internal/allowance"
 )
 
 // Charge counts a player's datagram against the session's rates.
@@ -12,7 +11,7 @@ func (t *Table) Charge(s *Session, size int, now Time) error {
 	if l := &t.config.Limits; l.PacketRate|l.ByteRate != 0 && !s.rates.Charge(l, size, now) {
 		return drop.SessionRate
 	}
-	s.earn(size)
+	s.replyCredit.Earn(size, s.LastFromServer() != 0)
 	return nil
 }
 
@@ -22,17 +21,6 @@ func (t *Table) Throttles() bool { return t.config.Limits.ByteRate > 0 }
 // Throttle counts bytes of a player's stream, and returns how long it must pause.
 func (t *Table) Throttle(s *Session, size int, now Time) time.Duration {
 	return s.rates.Throttle(&t.config.Limits, size, now)
-}
-
-// earn takes an address for proven once its player sends after the server has.
-func (s *Session) earn(size int) {
-	switch {
-	case s.replyCredit.Load() == allowance.Unlimited:
-	case s.LastFromServer() != 0:
-		s.replyCredit.Store(allowance.Unlimited)
-	default:
-		s.replyCredit.Earn(size)
-	}
 }
 
 // ChargeReply counts a datagram against the credit of an unproven address, or fails.

@@ -117,6 +117,9 @@ func (t *Table) makeRoom(in scopes, by *Grant) {
 }
 
 func (t *Table) joinScopes(s *Session) {
+	if s.State() == Tentative {
+		s.tentativeLinks = new([3]link)
+	}
 	for i, scope := range t.scopesOf(s.sender, s.server) {
 		scope.size++
 		if s.Protocol() == meter.TCP {
@@ -139,6 +142,7 @@ func (t *Table) leaveScopes(s *Session) {
 			scope.tentative.Remove(tentativeOf[i], s)
 		}
 	}
+	s.tentativeLinks = nil
 	if s.sender.size == 0 {
 		delete(t.senders, s.sender.key)
 	}

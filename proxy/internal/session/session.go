@@ -39,7 +39,8 @@ import (
 type Time = time.Duration
 
 // Session is one player's traffic with one server. The fields that each packet
-// touches come first, so that they share cache lines.
+// touches come first, so that they share cache lines. It is kept to 512 bytes,
+// because Go takes longer to allocate and to scan a larger object.
 type Session struct {
 	server   *server
 	client   atomic.Pointer[Client] // nil for a stream, and unless Tentative or Active
@@ -74,7 +75,9 @@ type Session struct {
 	timedOut   bool    // it ended for silence
 	opener     *Opener // nil unless the seat has moved away from it
 	sender     *senderScope
-	links      [5]link
+	links      [2]link
+	// Few sessions are Tentative, so the others do not pay for these links.
+	tentativeLinks *[3]link
 }
 
 // stream is our end of a TCP session's connection to its server.
@@ -90,9 +93,9 @@ func ofCredential(s *Session) *link { return &s.links[1] }
 
 // tentativeOf has the link for each of a session's scopes.
 var tentativeOf = [...]intrusive.LinkOf[Session]{
-	func(s *Session) *link { return &s.links[2] },
-	func(s *Session) *link { return &s.links[3] },
-	func(s *Session) *link { return &s.links[4] },
+	func(s *Session) *link { return &s.tentativeLinks[0] },
+	func(s *Session) *link { return &s.tentativeLinks[1] },
+	func(s *Session) *link { return &s.tentativeLinks[2] },
 }
 
 // Client is the replaceable side of a UDP session. Only its links change.
