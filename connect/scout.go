@@ -29,7 +29,7 @@ const (
 // scout opens a new path when it is time for one.
 func (t *Tunnel) scout(now moment) {
 	s := &t.scouting
-	if t.best(now, func(p *path) bool { return !isWeb(p.edge) }) != nil {
+	if t.best(now, func(p *path) bool { return !isWeb(p.edge) && p.isAsUsual(now) }) != nil {
 		s.udpWorkedAt = now
 	}
 	hasSpare := t.spare(now) != nil
