@@ -140,7 +140,9 @@ func (t *Tunnel) takeAnswer(p *path, a *wire.Answer, now moment) {
 			other.routes = nil
 		}
 	}
-	afterOutage := t.best(now, func(p *path) bool { return p.isSure(now) }) == nil && now-t.answeredAt > time.Second/2
+	// A process that was asleep has sent no probes, so its paths still seem sure.
+	silence := now - t.answeredAt
+	afterOutage := silence > 2*idleProbeGap || silence > time.Second/2 && t.best(now, func(p *path) bool { return p.isSure(now) }) == nil
 	if !p.noteAnswer(a, now) {
 		return
 	}
@@ -149,7 +151,7 @@ func (t *Tunnel) takeAnswer(p *path, a *wire.Answer, now moment) {
 	}
 	t.answeredAt = now
 	t.tend(now)
-	if afterOutage && t.streams != nil {
-		t.running.Go(t.streams.link.Nudge)
+	if s := t.streams; afterOutage && s != nil {
+		t.running.Go(func() { s.link.Nudge(silence) })
 	}
 }

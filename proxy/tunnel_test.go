@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -39,12 +40,14 @@ type tunnelled struct {
 	t    *testing.T
 }
 
+func (c *cluster) dialEdge(_ context.Context, edge string) (conn net.Conn, err error) {
+	c.rig.asPlayer(func() { conn, err = net.Dial("udp", edge) })
+	return conn, err
+}
+
 func (c *cluster) connect(invite ticket.Invite, options connect.Options) *tunnelled {
-	if c.rig.path == Kernel {
-		options.Dial = func(_ context.Context, edge string) (conn net.Conn, err error) {
-			c.rig.asPlayer(func() { conn, err = net.Dial("udp", edge) })
-			return conn, err
-		}
+	if c.rig.path == Kernel && options.Dial == nil {
+		options.Dial = c.dialEdge
 	}
 	tunnel := testenv.Must(connect.Open(invite, options))
 	c.rig.Cleanup(tunnel.Close)
@@ -150,6 +153,42 @@ func TestATunnelKeepsItsSourcesThroughARestartOfTheSidecar(t *testing.T) {
 		}
 		stream.ExpectEnd()
 		p.dial("after")
+		c.Accept().Expect("after")
+	})
+}
+
+// muffled is a path that loses all it would receive while isOn is set.
+type muffled struct {
+	net.Conn
+	isOn *atomic.Bool
+}
+
+func (m muffled) Read(b []byte) (n int, err error) {
+	for n, err = m.Conn.Read(b); err == nil && m.isOn.Load(); {
+		n, err = m.Conn.Read(b)
+	}
+	return n, err
+}
+
+func TestAClientThatWinsItsSeatBackLearnsThatItsConnectionsAreGone(t *testing.T) {
+	onEveryPath(t, func(r *rig) {
+		c, deaf := newCluster(r, ""), new(atomic.Bool)
+		invite := c.invite(1, time.Minute)
+		first := c.connect(invite, connect.Options{Dial: func(ctx context.Context, edge string) (net.Conn, error) {
+			conn, err := c.dialEdge(ctx, edge)
+			return muffled{conn, deaf}, err
+		}})
+		stream := first.dial("before")
+		c.Accept().Expect("before")
+		deaf.Store(true)
+		second := c.connect(invite, connect.Options{})
+		c.exchange(second.socket(), "")
+		testenv.Must(0, first.Renew(c.invite(1, time.Hour)))
+		time.Sleep(time.Second / 2) // until the sidecar's word of the replacement has passed
+		deaf.Store(false)
+		second.expectRefusal(drop.TicketReplaced)
+		stream.ExpectEnd()
+		first.dial("after")
 		c.Accept().Expect("after")
 	})
 }

@@ -76,11 +76,21 @@ func (l *Link) Receive(packet []byte) {
 	}
 }
 
-// Nudge is for the end of an outage. QUIC has by then backed off, perhaps for many seconds.
-// Sending its last packet again draws an acknowledgement, which ends that.
-func (l *Link) Nudge() {
-	if last := l.packets.last.Swap(nil); last != nil {
-		l.packets.send(*last)
+// After a long outage the first nudges may be lost, since a new path takes a round trip or two before it carries replies.
+const maxNudges, nudgeGap = 8, 250 * time.Millisecond
+
+// Nudge is for the player's end, when an outage is over. QUIC has by then backed off at both ends, for up to a
+// minute. Sending its last packets again draws an acknowledgement, which ends that. An empty packet asks the other
+// end to do the same. Nudge returns within two seconds, and at once when the link is closed.
+func (l *Link) Nudge(outage time.Duration) {
+	for range min(1+outage/time.Second, maxNudges) {
+		l.packets.repeat()
+		l.packets.send(nil)
+		select {
+		case <-time.After(nudgeGap):
+		case <-l.packets.stopped:
+			return
+		}
 	}
 }
 
@@ -109,8 +119,10 @@ var certificate = sync.OnceValue(func() []tls.Certificate {
 
 // packetConn is the tunnel as package quic wants it.
 type packetConn struct {
-	send    func([]byte)
-	last    atomic.Pointer[[]byte] // what was sent last
+	send func([]byte)
+	sent atomic.Uint32
+	// last is a ring of the packets that were sent last. The very last may be a bare acknowledgement or a ping.
+	last    [8]atomic.Pointer[[]byte]
 	queue   chan []byte
 	stopped chan struct{}
 	stop    sync.Once
@@ -122,16 +134,30 @@ func (tunnelAddr) Network() string { return protocol }
 func (tunnelAddr) String() string  { return protocol }
 
 func (c *packetConn) ReadFrom(b []byte) (int, net.Addr, error) {
-	select {
-	case packet := <-c.queue:
-		return copy(b, packet), tunnelAddr{}, nil
-	case <-c.stopped:
-		return 0, nil, os.ErrDeadlineExceeded
+	for {
+		select {
+		case packet := <-c.queue:
+			if len(packet) > 0 {
+				return copy(b, packet), tunnelAddr{}, nil
+			}
+			c.repeat()
+		case <-c.stopped:
+			return 0, nil, os.ErrDeadlineExceeded
+		}
+	}
+}
+
+// repeat sends the last packets again, oldest first. QUIC passes over those that it has had.
+func (c *packetConn) repeat() {
+	for i := range uint32(len(c.last)) {
+		if packet := c.last[(c.sent.Load()+1+i)%uint32(len(c.last))].Load(); packet != nil {
+			c.send(*packet)
+		}
 	}
 }
 
 func (c *packetConn) WriteTo(b []byte, _ net.Addr) (int, error) {
-	c.last.Store(new(bytes.Clone(b)))
+	c.last[c.sent.Add(1)%uint32(len(c.last))].Store(new(bytes.Clone(b)))
 	c.send(b)
 	return len(b), nil
 }

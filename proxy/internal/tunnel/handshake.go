@@ -29,6 +29,10 @@ type handshake struct {
 	at      session.Time  // when its initiation last came while it was pending
 }
 
+func (h *handshake) sealClose(why drop.Reason) []byte {
+	return h.Keys.Seal(nil, []byte{wire.KindClose}, []byte(why.Error()))
+}
+
 // respond answers an initiation, on the path that has brought it.
 func (s *Server) respond(c *Carrier, from *session.ClientAddr, packet []byte, out *admission.Replies, now session.Time) error {
 	probeID, message, ok := wire.SplitInitiation(packet)
@@ -77,7 +81,7 @@ func (s *Server) respond(c *Carrier, from *session.ClientAddr, packet []byte, ou
 	if t.hasKeys(h.Keeps) { // the player's line has only stalled, and its probes will be answered
 		return nil
 	}
-	t.answer(c, t.pathOf(c), probeID, h.Keys, bytes.Clone(h.Response), out, now)
+	t.answer(c, t.pathOf(c), probeID, h, bytes.Clone(h.Response), out, now)
 	return nil
 }
 
@@ -142,12 +146,30 @@ func (t *tunnel) open(c *Carrier, sealed []byte, out *socket.Outbox) (packet wir
 	return packet, false
 }
 
-// promote makes a pending handshake the current one. It reports false if a later invite has replaced
-// the handshake's invite meanwhile.
+// isTakeover reports whether a handshake is from another run of the client than the one that has the tunnel.
+func (t *tunnel) isTakeover(h *handshake) bool { return t.current != nil && t.current.Run != h.Run }
+
+// isComeback reports whether a handshake is from a client that has lost the tunnel to another, and has
+// not heard of it. Unlike a newcomer, it had keys before. Only a later invite wins the tunnel back.
+func (t *tunnel) isComeback(h *handshake) bool {
+	return t.isTakeover(h) && h.Keeps != wire.KeysID{} && h.grant.Expires <= t.current.grant.Expires
+}
+
+// runFor returns the run that a handshake's client is told. A takeover ends the streams, so it changes the run.
+func (t *tunnel) runFor(h *handshake) uint64 {
+	if t.isTakeover(h) {
+		return t.run + 2 // it stays odd, and so is never zero
+	}
+	return t.run
+}
+
+// promote makes a pending handshake the current one. If its client has been replaced, promote tells
+// that client so and reports false. A refusal would not do: the other client has the same secret.
 func (t *tunnel) promote(c *Carrier, h *handshake, out *socket.Outbox) bool {
 	at := slices.Index(t.pending, h)
-	if t.isReplaced(&h.grant) {
+	if t.isReplaced(&h.grant) || t.isComeback(h) {
 		t.pending = slices.Delete(t.pending, at, at+1)
+		out.Add(&c.peer, nil, h.sealClose(drop.TicketReplaced), 0)
 		return false
 	}
 	// Earlier handshakes go too, or a packet that was held back could give the tunnel to a run that has ended.
@@ -155,8 +177,8 @@ func (t *tunnel) promote(c *Carrier, h *handshake, out *socket.Outbox) bool {
 	if t.current == nil || t.current.Run != h.Run {
 		t.early = [][]byte{}
 	}
-	t.last = t.current
-	if t.current != nil && t.current.Run != h.Run { // another run of the player's end takes over
+	t.last, t.run = t.current, t.runFor(h)
+	if t.isTakeover(h) {
 		t.sayClosed(out, drop.TicketReplaced)
 		for _, p := range slices.Clone(t.paths) {
 			t.dropPath(p)

@@ -113,14 +113,14 @@ func (t *tunnel) handleProbe(c *Carrier, p *path, packet *wire.Packet, out *admi
 	t.followChoice()
 	t.catchUp(&out.Answers)
 	if !probe.Leaving {
-		t.answer(c, p, probe.ID, t.current.Keys, nil, out, now)
+		t.answer(c, p, probe.ID, t.current, nil, out, now)
 	}
 	return nil
 }
 
 // answer queues the Answer to a probe. In a handshake, before is the response, which shares the datagram.
-func (t *tunnel) answer(c *Carrier, p *path, probeID uint32, keys *wire.Keys, before []byte, out *admission.Replies, now session.Time) {
-	a := wire.Answer{ProbeID: probeID, Run: t.run, Edge: c.Claims.Path.Edge, Draining: c.Claims.Path.State&voucher.Draining != 0}
+func (t *tunnel) answer(c *Carrier, p *path, probeID uint32, h *handshake, before []byte, out *admission.Replies, now session.Time) {
+	a := wire.Answer{ProbeID: probeID, Run: t.runFor(h), Edge: c.Claims.Path.Edge, Draining: c.Claims.Path.State&voucher.Draining != 0}
 	if p != nil {
 		a.Path, a.Received, a.Sent = p.name, p.received.Count, p.sent
 		p.answered++
@@ -130,7 +130,7 @@ func (t *tunnel) answer(c *Carrier, p *path, probeID uint32, keys *wire.Keys, be
 	a.Stamp = p.stamp(now)
 	var frame [wire.AnswerSize]byte
 	room := append(out.Answers.Room(len(before)+wire.AnswerSize+wire.Overhead), before...)
-	out.Answers.Add(&c.peer, nil, keys.Seal(room, a.AppendFrame(frame[:0]), nil), 0)
+	out.Answers.Add(&c.peer, nil, h.Keys.Seal(room, a.AppendFrame(frame[:0]), nil), 0)
 }
 
 func (t *tunnel) addPath(c *Carrier) *path {

@@ -44,6 +44,33 @@ func TestAFreshInviteTakesTheSeatAndVoidsTheLast(t *testing.T) {
 	})
 }
 
+// The first client is on a laptop that sleeps, so it does not hear that it has been replaced.
+func TestAReplacedClientThatComesBackDoesNotTakeTheSeat(t *testing.T) {
+	for name, meanwhile := range map[string]func(*world){
+		"the sidecar has stayed":    func(*world) {},
+		"the sidecar has restarted": func(w *world) { w.sidecar.stop(); w.startSidecar() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, 2, func(w *world) {
+				invite, laptop := w.invite(time.Hour), home.Next()
+				first := w.join(invite, connect.Options{Dial: w.dialFrom(laptop)})
+				first.play(time.Second)
+				w.setLink(func(f *flight) bool { return f.from.Addr() != laptop && f.to.Addr() != laptop })
+				time.Sleep(6 * time.Second)
+				second := w.join(invite, connect.Options{})
+				second.sent = 1000
+				second.play(time.Second)
+				meanwhile(w)
+				second.play(time.Second)
+				w.setLink(nil)
+				first.expectRefusal("ticket_replaced", 3*time.Second)
+				second.play(time.Second)
+				second.finish()
+			})
+		})
+	}
+}
+
 func TestThePlayerIsToldWhyTheTunnelEnds(t *testing.T) {
 	for reason, end := range map[string]func(*world, *player){
 		"banned": func(w *world, _ *player) { w.change(func(e *route.Endpoint) { e.Banned = []uint64{42} }) },

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/postern-proxy/postern/filters"
 	"github.com/postern-proxy/postern/internal/drop"
@@ -26,7 +25,6 @@ type tunnel struct {
 	*Server
 	game    route.ID
 	player  uint64
-	run     uint64                         // random, so that the client notices when we have lost its tunnel
 	nameKey [32]byte                       // makes the names of its paths
 	source  atomic.Pointer[netip.AddrPort] // where the game first saw the player, for edges to show
 	// connections counts its TCP sessions. A half-closed one can outlast its QUIC connection, so QUIC's limit is not enough.
@@ -34,6 +32,7 @@ type tunnel struct {
 
 	mu            sync.Mutex
 	ended         bool
+	run           uint64 // random at first, so that the client notices when we have lost its tunnel
 	heardAt       session.Time
 	current, last *handshake // last is for packets that are still on their way
 	pending       []*handshake
@@ -75,9 +74,6 @@ func (t *tunnel) receive(c *Carrier, from *session.ClientAddr, p *filters.Packet
 	}
 	fresh, path := packet.Age == wire.Fresh, t.pathOf(c)
 	if fresh {
-		if now-t.heardAt > time.Second/2 && t.streams != nil {
-			t.running.Go(t.streams.Nudge)
-		}
 		t.heardAt = now
 	}
 	if path != nil && !path.noteReceived(c, &packet, out, now) && !fresh {
@@ -194,6 +190,6 @@ func (t *tunnel) end(why error) {
 
 func (t *tunnel) sayClosed(out *socket.Outbox, why drop.Reason) {
 	for _, p := range t.paths {
-		out.Add(&p.peer, nil, t.current.Keys.Seal(nil, []byte{wire.KindClose}, []byte(why.Error())), 0)
+		out.Add(&p.peer, nil, t.current.sealClose(why), 0)
 	}
 }

@@ -225,8 +225,14 @@ type player struct {
 	sent  uint32
 }
 
+func (w *world) dialFrom(host netip.Addr) func(context.Context, string) (net.Conn, error) {
+	return func(_ context.Context, edge string) (net.Conn, error) { return w.dial(host, at(edge)), nil }
+}
+
 func (w *world) join(invite ticket.Invite, options connect.Options) *player {
-	options.Dial = func(_ context.Context, edge string) (net.Conn, error) { return w.dial(home, at(edge)), nil }
+	if options.Dial == nil {
+		options.Dial = w.dialFrom(home)
+	}
 	p := &player{Tunnel: testenv.Must(connect.Open(invite, options)), world: w}
 	w.Cleanup(p.Close)
 	p.flow = testenv.Must(p.NewFlow("", p.note))
