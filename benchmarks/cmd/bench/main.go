@@ -57,7 +57,7 @@ func parse(args []string) (p plan, err error) {
 	flags.IntSliceVar(&o.Sessions, "sessions", nil, "`NUMBERS` of sessions, in place of each scenario's own")
 	flags.IntVar(&o.Window, "window", 128, "`N` round trips in flight in a closed loop")
 	flags.StringVar(&o.Setup.PosternPath, "postern", "bin/postern", "`PATH` of the binary to measure, with postern-connect beside it")
-	flags.StringVar(&o.Setup.BaselinePath, "baseline", "", "`PATH` of another postern, which joins udp, dscp, new-sessions, flood and tcp-beside-udp as a peer")
+	flags.StringVar(&o.Setup.BaselinePath, "baseline", "", "`PATH` of another postern, which joins udp, edge-sidecar, dscp, new-sessions, flood and tcp-beside-udp as a peer")
 	extra := flags.String("postern-flags", "", "more `FLAGS` for postern proxy")
 	flags.BoolVar(&p.write, "write", true, "update the manual's figures; off by default with any option but --scenarios and --baseline")
 	flags.SortFlags, flags.Usage = false, func() { usage(flags) }

@@ -3,6 +3,7 @@
 package scenario
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/postern-proxy/postern/benchmarks/internal/peer"
@@ -10,18 +11,26 @@ import (
 
 var baseline, baselineKernel = peer.Postern.Baseline(), peer.PosternKernel.Baseline()
 
-// withBaseline adds the other Postern on both paths, if the user has named one.
-func (r *run) withBaseline(peers []*peer.Peer) []*peer.Peer {
-	if r.Setup.BaselinePath == "" {
-		return peers
+// twins are a form of Postern, and the same form of the Postern that it is compared with.
+type twins struct{ ours, theirs *peer.Peer }
+
+var plainTwins = []twins{{peer.Postern, baseline}, {peer.PosternKernel, baselineKernel}}
+
+// withBaseline adds the other Postern's forms, if the user has named one.
+func (r *run) withBaseline(peers []*peer.Peer, compared []twins) []*peer.Peer {
+	if r.Setup.BaselinePath != "" {
+		for _, c := range compared {
+			peers = append(slices.Clip(peers), c.theirs)
+		}
 	}
-	return append(slices.Clip(peers), baseline, baselineKernel)
+	return peers
 }
 
 // judgeBaseline allows 5% for noise.
-func (r *run) judgeBaseline(at string, cost samples) {
+func (r *run) judgeBaseline(at string, cost samples, compared []twins) {
 	if r.Setup.BaselinePath != "" {
-		r.AtMost("CPU, postern ÷ baseline, "+at, 1.05, cost.ratio(peer.Postern, baseline))
-		r.AtMost("CPU, postern-kernel ÷ baseline-kernel, "+at, 1.05, cost.ratio(peer.PosternKernel, baselineKernel))
+		for _, c := range compared {
+			r.AtMost(fmt.Sprintf("CPU, %s ÷ %s, %s", c.ours.Name, c.theirs.Name, at), 1.05, cost.ratio(c.ours, c.theirs))
+		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 // the difference is small.
 func dscp(r *run) {
 	const unmarked, expedited = 0, 46
-	peers := r.withBaseline(datapaths)
+	peers := r.withBaseline(datapaths, plainTwins)
 	cost, first := map[int]samples{unmarked: {}, expedited: {}}, map[*peer.Peer]int{}
 	r.together(peers, plainUDP, lab.Matches(r.sessionCounts(256)[0]), func(all candidates) {
 		all.alternate(2*r.rounds(turn), func(c *candidate) {

@@ -15,7 +15,7 @@ import (
 // its tables is paid for.
 func newSessions(r *run) {
 	layout, cost := lab.Matches(r.sessionCounts(16_000)[0]), samples{}
-	peers := r.withBaseline([]*peer.Peer{peer.Postern, peer.PosternKernel, peer.Nginx, peer.Quilkin, peer.Nftables})
+	peers := r.withBaseline([]*peer.Peer{peer.Postern, peer.PosternKernel, peer.Nginx, peer.Quilkin, peer.Nftables}, plainTwins)
 	alternate(append(peers, peer.Direct), r.rounds(100*time.Millisecond), func(p *peer.Peer) {
 		r.alone([]*peer.Peer{p}, "udp", layout, func(c *candidate) {
 			players, err := traffic.NewUDP(c.Path(), false)
@@ -30,6 +30,6 @@ func newSessions(r *run) {
 			table.Row(p.Name, cost.net(p).Rate())
 		}
 	}
-	r.judgeBaseline("per new session", cost)
+	r.judgeBaseline("per new session", cost, plainTwins)
 	r.headline("New sessions per CPU-second", cost.rates())
 }

@@ -20,11 +20,13 @@ func sidecar(r *run) {
 // edgeSidecar has one server. More would share a namespace, and so pay for each other's programs.
 func edgeSidecar(r *run) {
 	batch, kernel, count := peer.Postern.WithSidecars(), peer.PosternKernel.WithSidecars(), r.sessionCounts(256)[0]
-	peers := []*peer.Peer{peer.Postern, batch, kernel, peer.Nginx}
+	compared := []twins{{batch, batch.Baseline()}, {kernel, kernel.Baseline()}}
+	peers := r.withBaseline([]*peer.Peer{peer.Postern, batch, kernel, peer.Nginx}, compared)
 	cost := r.datagramCost(peers, lab.Layout{Sessions: count, PerServer: count})
 	r.costTable(report.Count(count)+" sessions, one server", perDatagram, peers, cost)
 	r.headline("CPU ns per datagram, edge plus sidecar (nginx: one hop)", samples{
 		peer.Postern: cost.net(batch), peer.PosternKernel: cost.net(kernel), peer.Nginx: cost.net(peer.Nginx),
 	})
+	r.judgeBaseline("per datagram", cost, compared)
 	r.AtLeast("one nginx ÷ edge plus sidecar, both on kernel", 2.5, cost.ratio(peer.Nginx, kernel))
 }

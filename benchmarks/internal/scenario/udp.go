@@ -14,7 +14,7 @@ import (
 const perDatagram = "CPU ns per datagram"
 
 func udp(r *run) {
-	peers, count := r.withBaseline(udpPeers), r.sessionCounts(256)[0]
+	peers, count := r.withBaseline(udpPeers, plainTwins), r.sessionCounts(256)[0]
 	cost, at := r.datagramCost(peers, lab.Matches(count)), report.Count(count)+" sessions"
 	r.costTable(at, perDatagram, peers, cost)
 	r.headline("CPU ns per datagram, at the edge", cost.nets())
@@ -22,7 +22,7 @@ func udp(r *run) {
 	for _, p := range udpPeers {
 		plot.Add(p.Name, 0, cost.net(p))
 	}
-	r.judgeBaseline(at, cost)
+	r.judgeBaseline(at, cost, plainTwins)
 	r.AtLeast("nginx ÷ postern-kernel", 6, cost.ratio(peer.Nginx, peer.PosternKernel))
 	r.AtMost("postern-kernel ÷ routing", 1.2, cost.ratio(peer.PosternKernel, peer.Routing))
 }
