@@ -192,7 +192,7 @@ func FuzzFrames(f *testing.F) {
 func FuzzGreeting(f *testing.F) {
 	f.Add([]byte{})
 	f.Add([]byte("\x01runrunru\xff\xffvoice"))
-	f.Add(append([]byte("\x01runrunru\x00\x28"), bytes.Repeat([]byte(","), 40)...))
+	f.Add(append([]byte("\x01runrunru\x00\x28"), bytes.Repeat([]byte(","), 40+len(KeysID{}))...))
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		message, _, _, _ := newState(true, anInvite.Ticket[:], anInvite.Secret, playersKey).WriteMessage(nil, payload)
 		if h, err := Respond(anInvite.Ticket, anInvite.Secret, sidecarsKey, message); err == nil && (len(h.Ports) == 0 || len(h.Ports) > MaxPorts) {
