@@ -14,6 +14,7 @@ type scouting struct {
 	lastAt      moment
 	hadSpare    bool
 	udpWorkedAt moment
+	udpTriedAt  moment
 }
 
 const (
@@ -24,6 +25,8 @@ const (
 	linger = 5 * time.Second
 	// webAfter is how long UDP must have failed before the web listeners are tried.
 	webAfter = time.Second
+	// udpRetry is how often UDP is tried while the web carries the game.
+	udpRetry = 5 * time.Second
 )
 
 // scout opens a new path when it is time for one.
@@ -32,6 +35,7 @@ func (t *Tunnel) scout(now moment) {
 	if t.best(now, func(p *path) bool { return !isWeb(p.edge) && p.isAsUsual(now) }) != nil {
 		s.udpWorkedAt = now
 	}
+	t.retryUDP(now)
 	hasSpare := t.spare(now) != nil
 	if hasSpare != s.hadSpare {
 		s.hadSpare, s.tries = hasSpare, 0
@@ -43,7 +47,7 @@ func (t *Tunnel) scout(now moment) {
 		return
 	}
 	s.lastAt, s.tries = now, s.tries+1
-	edges := slices.DeleteFunc(slices.Clone(t.invite.Edges), isWeb)
+	edges := t.udpEdges()
 	if len(edges) == 0 || now-s.udpWorkedAt >= webAfter {
 		edges = t.invite.Edges
 	} else {
@@ -52,6 +56,20 @@ func (t *Tunnel) scout(now moment) {
 	for ; count > 0 && len(t.paths) < maxPaths; count-- {
 		t.openPath(edges[s.turn%len(edges)], now)
 		s.turn++
+	}
+}
+
+func (t *Tunnel) udpEdges() []string { return slices.DeleteFunc(slices.Clone(t.invite.Edges), isWeb) }
+
+// retryUDP keeps a steady pace, because the search for a spare slows down to one try a minute.
+func (t *Tunnel) retryUDP(now moment) {
+	s := &t.scouting
+	if t.primary == nil || !isWeb(t.primary.edge) || now-max(s.udpWorkedAt, s.udpTriedAt) < udpRetry {
+		return
+	}
+	s.udpTriedAt = now
+	if edges := t.udpEdges(); len(edges) > 0 && len(t.paths) < maxPaths {
+		t.openPath(edges[int(now/udpRetry)%len(edges)], now)
 	}
 }
 
