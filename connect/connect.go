@@ -72,6 +72,7 @@ type Tunnel struct {
 	answeredAt     moment // on any path
 	trouble        error  // the latest known reason why no path works
 	sidecarRun     uint64
+	joined         uint64 // the first sidecarRun
 	flows          map[wire.Flow]*Flow
 	lastFlow       int
 	portStates     [wire.MaxPorts]portState // by the same index as ports

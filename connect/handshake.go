@@ -37,7 +37,7 @@ func (t *Tunnel) tendHandshake(now moment) {
 	}
 	if h.attempt == nil || h.keeps != keeps {
 		h.keyNumber++
-		greeting := wire.Greeting{KeyNumber: h.keyNumber % wire.MinSealed, Run: t.run, Ports: t.ports, Keeps: keeps}
+		greeting := wire.Greeting{KeyNumber: h.keyNumber % wire.MinSealed, Run: t.run, Ports: t.ports, Keeps: keeps, Joined: t.joined}
 		h.attempt, h.keeps = wire.NewInitiator(*t.invite, greeting, wire.NewEphemeral()), keeps
 	}
 	gap := greetingGap

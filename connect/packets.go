@@ -1,8 +1,8 @@
 package connect
 
 import (
+	"cmp"
 	"net"
-	"time"
 
 	"github.com/postern-proxy/postern/internal/tunnel/wire"
 )
@@ -135,14 +135,13 @@ func (t *Tunnel) takeAnswer(p *path, a *wire.Answer, now moment) {
 		if t.sidecarRun != 0 {
 			t.dropStreams()
 		}
-		t.sidecarRun = a.Run
+		t.sidecarRun, t.joined = a.Run, cmp.Or(t.joined, a.Run)
 		for _, other := range t.paths {
 			other.routes = nil
 		}
 	}
-	// A process that was asleep has sent no probes, so its paths still seem sure.
 	silence := now - t.answeredAt
-	afterOutage := silence > 2*idleProbeGap || silence > time.Second/2 && t.best(now, func(p *path) bool { return p.isSure(now) }) == nil
+	afterOutage := t.isOutage(silence, now)
 	if !p.noteAnswer(a, now) {
 		return
 	}

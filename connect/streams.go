@@ -115,3 +115,9 @@ func (t *Tunnel) finishStreams() {
 		}
 	}
 }
+
+// isOutage reports whether QUIC may have backed off during a silence. An idle tunnel is silent
+// for two seconds whenever a probe is lost, which is no reason to wake it.
+func (t *Tunnel) isOutage(silence time.Duration, now moment) bool {
+	return silence > 3*idleProbeGap || t.isBusy(now) && silence > time.Second/2 && t.best(now, func(p *path) bool { return p.isSure(now) }) == nil
+}

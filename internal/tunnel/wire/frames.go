@@ -75,7 +75,7 @@ func (f Frame) Probe(room *[2 * MaxNames]PathName) (p Probe, ok bool) {
 type Answer struct {
 	ProbeID uint32
 	Path    PathName
-	// Run changes when the sidecar has lost the tunnel's state, and so its streams.
+	// Run is when the sidecar gave the tunnel to this client, by its own clock. If it changes, the streams are gone.
 	Run uint64
 	// Edge differs between edges, and Draining says that this one is about to stop.
 	Edge     uint32

@@ -23,6 +23,9 @@ type Greeting struct {
 	Ports []string
 	// Keeps names keys that the player would rather go on with. A sidecar that has them gives no response.
 	Keeps KeysID
+	// Joined is the first Answer.Run that this run of the player's end has had, or zero. Of two that
+	// come back with one invite, it shows which is the newer, even to a sidecar that has restarted.
+	Joined uint64
 }
 
 // The limits of a Greeting's Ports.
@@ -75,7 +78,7 @@ func (i *Initiator) begin() (*noise.HandshakeState, []byte) {
 	names := strings.Join(i.greeting.Ports, ",")
 	payload := binary.BigEndian.AppendUint64([]byte{i.greeting.KeyNumber}, i.greeting.Run)
 	payload = append(binary.BigEndian.AppendUint16(payload, uint16(len(names))), names...)
-	payload = append(payload, i.greeting.Keeps[:]...)
+	payload = binary.BigEndian.AppendUint64(append(payload, i.greeting.Keeps[:]...), i.greeting.Joined)
 	payload = append(payload, make([]byte, max(minGreeting-len(payload), 0))...)
 	state := newState(true, i.invite.Ticket[:], i.invite.Secret, i.ephemeral)
 	message, _, _, _ := state.WriteMessage(nil, payload) // it fails only out of turn
@@ -144,9 +147,12 @@ func parseGreeting(payload []byte) (g Greeting, ok bool) {
 		return g, false
 	}
 	keepsAt := namesAt + int(binary.BigEndian.Uint16(payload[9:]))
-	if len(payload) < keepsAt+len(g.Keeps) {
+	joinedAt := keepsAt + len(g.Keeps)
+	if len(payload) < joinedAt+8 {
 		return g, false
 	}
-	ports := strings.SplitN(string(payload[namesAt:keepsAt]), ",", MaxPorts)
-	return Greeting{payload[0], binary.BigEndian.Uint64(payload[1:]), ports, KeysID(payload[keepsAt:])}, true
+	return Greeting{
+		KeyNumber: payload[0], Run: binary.BigEndian.Uint64(payload[1:]), Ports: strings.SplitN(string(payload[namesAt:keepsAt]), ",", MaxPorts),
+		Keeps: KeysID(payload[keepsAt:]), Joined: binary.BigEndian.Uint64(payload[joinedAt:]),
+	}, true
 }

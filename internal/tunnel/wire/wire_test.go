@@ -77,11 +77,11 @@ func TestAHandshakeNeedsTheTicketTheSecretAndEveryBit(t *testing.T) {
 
 func TestAGreetingNamesKeysAsTheSidecarKnowsThem(t *testing.T) {
 	player, sidecar := shakeHands()
-	again := Greeting{Ports: []string{"", strings.Repeat("n", MaxPortName)}, Keeps: player.ID}
+	again := Greeting{Ports: []string{"", strings.Repeat("n", MaxPortName)}, Keeps: player.ID, Joined: 9}
 	_, message, _ := SplitInitiation(NewInitiator(anInvite, again, playersKey).Initiation(1))
 	next := testenv.Must(Respond(anInvite.Ticket, anInvite.Secret, NewEphemeral(), message))
-	if next.Keeps != sidecar.Keys.ID || next.Keys.ID == sidecar.Keys.ID {
-		t.Errorf("the keys %x were named as %x, and the next are %x", sidecar.Keys.ID, next.Keeps, next.Keys.ID)
+	if next.Keeps != sidecar.Keys.ID || next.Joined != 9 || next.Keys.ID == sidecar.Keys.ID {
+		t.Errorf("after the keys %x came %+v, and the keys %x", sidecar.Keys.ID, next.Greeting, next.Keys.ID)
 	}
 }
 
@@ -192,7 +192,7 @@ func FuzzFrames(f *testing.F) {
 func FuzzGreeting(f *testing.F) {
 	f.Add([]byte{})
 	f.Add([]byte("\x01runrunru\xff\xffvoice"))
-	f.Add(append([]byte("\x01runrunru\x00\x28"), bytes.Repeat([]byte(","), 40+len(KeysID{}))...))
+	f.Add(append([]byte("\x01runrunru\x00\x28"), bytes.Repeat([]byte(","), 64)...))
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		message, _, _, _ := newState(true, anInvite.Ticket[:], anInvite.Secret, playersKey).WriteMessage(nil, payload)
 		if h, err := Respond(anInvite.Ticket, anInvite.Secret, sidecarsKey, message); err == nil && (len(h.Ports) == 0 || len(h.Ports) > MaxPorts) {

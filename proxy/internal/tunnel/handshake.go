@@ -2,6 +2,7 @@ package tunnel
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"time"
 
@@ -26,6 +27,7 @@ type handshake struct {
 	wire.Handshake
 	message []byte
 	grant   session.Grant // the invite's, marked as admitted so that its expiry no longer counts
+	run     uint64        // the tunnel's run, if this handshake begins one
 	at      session.Time  // when its initiation last came while it was pending
 }
 
@@ -50,7 +52,7 @@ func (s *Server) respond(c *Carrier, from *session.ClientAddr, packet []byte, ou
 		if failed != nil {
 			return drop.BadTunnelPacket
 		}
-		h = &handshake{*shaken, bytes.Clone(message), by, now}
+		h = &handshake{*shaken, bytes.Clone(message), by, uint64(time.Now().UnixNano()), now}
 		h.grant.MayOpen, h.grant.Expired, h.grant.Proven = true, false, true
 	}
 	var t *tunnel
@@ -149,16 +151,16 @@ func (t *tunnel) open(c *Carrier, sealed []byte, out *socket.Outbox) (packet wir
 // isTakeover reports whether a handshake is from another run of the client than the one that has the tunnel.
 func (t *tunnel) isTakeover(h *handshake) bool { return t.current != nil && t.current.Run != h.Run }
 
-// isComeback reports whether a handshake is from a client that has lost the tunnel to another, and has
-// not heard of it. Unlike a newcomer, it had keys before. Only a later invite wins the tunnel back.
+// isComeback reports whether a handshake is from a client that has lost the tunnel to a newer one, and
+// has not heard of it. Only a later invite wins the tunnel back.
 func (t *tunnel) isComeback(h *handshake) bool {
-	return t.isTakeover(h) && h.Keeps != wire.KeysID{} && h.grant.Expires <= t.current.grant.Expires
+	return t.isTakeover(h) && h.Joined != 0 && h.Joined < t.joined && h.grant.Expires <= t.current.grant.Expires
 }
 
 // runFor returns the run that a handshake's client is told. A takeover ends the streams, so it changes the run.
 func (t *tunnel) runFor(h *handshake) uint64 {
-	if t.isTakeover(h) {
-		return t.run + 2 // it stays odd, and so is never zero
+	if t.current == nil || t.isTakeover(h) {
+		return h.run
 	}
 	return t.run
 }
@@ -175,7 +177,7 @@ func (t *tunnel) promote(c *Carrier, h *handshake, out *socket.Outbox) bool {
 	// Earlier handshakes go too, or a packet that was held back could give the tunnel to a run that has ended.
 	t.pending = slices.Delete(t.pending, 0, at+1)
 	if t.current == nil || t.current.Run != h.Run {
-		t.early = [][]byte{}
+		t.early, t.joined = [][]byte{}, cmp.Or(h.Joined, h.run)
 	}
 	t.last, t.run = t.current, t.runFor(h)
 	if t.isTakeover(h) {

@@ -1,6 +1,7 @@
 package tunnel_test
 
 import (
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -44,6 +45,10 @@ func TestAFreshInviteTakesTheSeatAndVoidsTheLast(t *testing.T) {
 	})
 }
 
+func (w *world) cutOff(host netip.Addr) {
+	w.setLink(func(f *flight) bool { return f.from.Addr() != host && f.to.Addr() != host })
+}
+
 // The first client is on a laptop that sleeps, so it does not hear that it has been replaced.
 func TestAReplacedClientThatComesBackDoesNotTakeTheSeat(t *testing.T) {
 	for name, meanwhile := range map[string]func(*world){
@@ -55,7 +60,7 @@ func TestAReplacedClientThatComesBackDoesNotTakeTheSeat(t *testing.T) {
 				invite, laptop := w.invite(time.Hour), home.Next()
 				first := w.join(invite, connect.Options{Dial: w.dialFrom(laptop)})
 				first.play(time.Second)
-				w.setLink(func(f *flight) bool { return f.from.Addr() != laptop && f.to.Addr() != laptop })
+				w.cutOff(laptop)
 				time.Sleep(6 * time.Second)
 				second := w.join(invite, connect.Options{})
 				second.sent = 1000
@@ -69,6 +74,30 @@ func TestAReplacedClientThatComesBackDoesNotTakeTheSeat(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTheNewerOfTwoClientsGetsTheSeatAtARestartedSidecar(t *testing.T) {
+	simulate(t, 2, func(w *world) {
+		invite, laptop := w.invite(time.Hour), home.Next()
+		first := w.join(invite, connect.Options{Dial: w.dialFrom(laptop)})
+		first.play(time.Second)
+		w.cutOff(laptop)
+		time.Sleep(6 * time.Second)
+		second := w.join(invite, connect.Options{})
+		second.sent = 1000
+		second.play(time.Second)
+
+		w.cutOff(home) // so the first is the first to come back
+		for range 2 {
+			w.sidecar.stop()
+			w.startSidecar()
+			first.play(2 * time.Second)
+		}
+		w.setLink(nil)
+		second.play(2 * time.Second)
+		first.expectRefusal("ticket_replaced", frame)
+		second.finish()
+	})
 }
 
 func TestThePlayerIsToldWhyTheTunnelEnds(t *testing.T) {

@@ -2,7 +2,6 @@ package tunnel
 
 import (
 	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"net/netip"
 	"slices"
@@ -32,7 +31,8 @@ type tunnel struct {
 
 	mu            sync.Mutex
 	ended         bool
-	run           uint64 // random at first, so that the client notices when we have lost its tunnel
+	run           uint64 // see wire.Answer
+	joined        uint64 // the first run that the present client had, perhaps from an earlier process
 	heardAt       session.Time
 	current, last *handshake // last is for packets that are still on their way
 	pending       []*handshake
@@ -50,10 +50,7 @@ type tunnel struct {
 
 func newTunnel(s *Server, c *Carrier, now session.Time) *tunnel {
 	t := &tunnel{Server: s, game: c.server, player: c.Claims.Player, heardAt: now, address: c.Claims.Real, flows: map[wire.Flow]*flow{}}
-	var run [8]byte
-	rand.Read(run[:])
 	rand.Read(t.nameKey[:])
-	t.run = binary.BigEndian.Uint64(run[:]) | 1
 	return t
 }
 
