@@ -12,7 +12,6 @@ type handshake struct {
 	// attempt is reused until a response completes it. So an eavesdropper collects few different
 	// initiations, and cannot fill the sidecar's list of pending handshakes by replaying them.
 	attempt     *wire.Initiator
-	keeps       wire.KeysID // as the attempt's greeting has it
 	wanted      bool
 	keyNumber   byte
 	finishedFor *ticket.Invite // the invite that the present keys are from
@@ -35,10 +34,10 @@ func (t *Tunnel) tendHandshake(now moment) {
 	if !h.wanted {
 		return
 	}
-	if h.attempt == nil || h.keeps != keeps {
+	if h.attempt == nil || h.attempt.Keeps() != keeps {
 		h.keyNumber++
 		greeting := wire.Greeting{KeyNumber: h.keyNumber % wire.MinSealed, Run: t.run, Ports: t.ports, Keeps: keeps, Joined: t.joined}
-		h.attempt, h.keeps = wire.NewInitiator(*t.invite, greeting, wire.NewEphemeral()), keeps
+		h.attempt = wire.NewInitiator(*t.invite, greeting, wire.NewEphemeral())
 	}
 	gap := greetingGap
 	if !t.isBusy(now) {

@@ -131,7 +131,7 @@ func (t *Tunnel) receiveFrame(p *path, packet *wire.Packet, now moment) (*Flow, 
 
 func (t *Tunnel) takeAnswer(p *path, a *wire.Answer, now moment) {
 	if a.Run != t.sidecarRun {
-		// The sidecar has started again. It has lost the streams, and names the paths anew.
+		// The sidecar has started again, or another client has had the tunnel. It has lost the streams, and names the paths anew.
 		if t.sidecarRun != 0 {
 			t.dropStreams()
 		}

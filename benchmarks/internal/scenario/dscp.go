@@ -26,10 +26,11 @@ func dscp(r *run) {
 	for _, p := range peers {
 		table.Row(p.Name, cost[unmarked].net(p), cost[expedited].net(p))
 	}
-	for n, p := range datapaths {
+	for _, c := range plainTwins {
+		p := c.ours
 		r.AtMost(p.Name+", marked ÷ unmarked", 1.03, cost[expedited].net(p).Over(cost[unmarked].net(p)))
-		if before := peers[len(peers)-len(datapaths)+n]; before != p {
-			r.AtMost("marked, "+p.Name+" ÷ "+before.Name, 1.03, cost[expedited].ratio(p, before))
+		if r.Setup.BaselinePath != "" {
+			r.AtMost("marked, "+p.Name+" ÷ "+c.theirs.Name, 1.03, cost[expedited].ratio(p, c.theirs))
 		}
 	}
 }

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/quic-go/quic-go"
+
+	"github.com/postern-proxy/postern/internal/pause"
 )
 
 const (
@@ -53,7 +55,8 @@ type Link struct {
 
 // NewLink returns a link that sends its packets through a function, which must not wait or keep them.
 func NewLink(send func(packet []byte)) *Link {
-	l := &Link{packets: packetConn{send: send, queue: make(chan []byte, maxQueued), stopped: make(chan struct{})}}
+	l := &Link{packets: packetConn{send: send, queue: make(chan []byte, maxQueued)}}
+	l.packets.stopped, l.packets.stop = context.WithCancel(context.Background())
 	l.transport.Conn, l.transport.ConnContext = &l.packets, l.admit
 	return l
 }
@@ -86,9 +89,7 @@ func (l *Link) Nudge(outage time.Duration) {
 	for range min(1+outage/time.Second, maxNudges) {
 		l.packets.repeat()
 		l.packets.send(nil)
-		select {
-		case <-time.After(nudgeGap):
-		case <-l.packets.stopped:
+		if !pause.For(l.packets.stopped, nudgeGap) {
 			return
 		}
 	}
@@ -124,8 +125,8 @@ type packetConn struct {
 	// last is a ring of the packets that were sent last. The very last may be a bare acknowledgement or a ping.
 	last    [8]atomic.Pointer[[]byte]
 	queue   chan []byte
-	stopped chan struct{}
-	stop    sync.Once
+	stopped context.Context
+	stop    context.CancelFunc
 }
 
 type tunnelAddr struct{}
@@ -141,7 +142,7 @@ func (c *packetConn) ReadFrom(b []byte) (int, net.Addr, error) {
 				return copy(b, packet), tunnelAddr{}, nil
 			}
 			c.repeat()
-		case <-c.stopped:
+		case <-c.stopped.Done():
 			return 0, nil, os.ErrDeadlineExceeded
 		}
 	}
@@ -171,7 +172,7 @@ func (c *packetConn) SetReadDeadline(deadline time.Time) error {
 }
 
 func (c *packetConn) Close() error {
-	c.stop.Do(func() { close(c.stopped) })
+	c.stop()
 	return nil
 }
 

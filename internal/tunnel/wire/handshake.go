@@ -85,6 +85,9 @@ func (i *Initiator) begin() (*noise.HandshakeState, []byte) {
 	return state, message
 }
 
+// Keeps returns the keys that its greeting names.
+func (i *Initiator) Keeps() KeysID { return i.greeting.Keeps }
+
 // Initiation returns the first packet, less the ticket. It also serves as a probe.
 func (i *Initiator) Initiation(probeID uint32) []byte {
 	return append(binary.BigEndian.AppendUint32([]byte{TypeInitiation}, probeID), i.message...)

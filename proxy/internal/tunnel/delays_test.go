@@ -129,8 +129,7 @@ func TestNoTwoPacketsShareAKeyAndACounterThroughRestarts(t *testing.T) {
 		p := w.join(w.invite(time.Minute), connect.Options{Redundant: true})
 		for range 3 {
 			p.play(time.Second)
-			w.sidecar.stop()
-			w.startSidecar()
+			w.restartSidecar()
 		}
 		p.play(time.Second)
 		p.finish()

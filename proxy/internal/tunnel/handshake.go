@@ -148,8 +148,11 @@ func (t *tunnel) open(c *Carrier, sealed []byte, out *socket.Outbox) (packet wir
 	return packet, false
 }
 
-// isTakeover reports whether a handshake is from another run of the client than the one that has the tunnel.
-func (t *tunnel) isTakeover(h *handshake) bool { return t.current != nil && t.current.Run != h.Run }
+// isNewClient reports whether a handshake is from a run of the client that does not have the tunnel.
+func (t *tunnel) isNewClient(h *handshake) bool { return t.current == nil || t.current.Run != h.Run }
+
+// isTakeover reports whether a handshake would take the tunnel from another run of the client.
+func (t *tunnel) isTakeover(h *handshake) bool { return t.current != nil && t.isNewClient(h) }
 
 // isComeback reports whether a handshake is from a client that has lost the tunnel to a newer one, and
 // has not heard of it. Only a later invite wins the tunnel back.
@@ -159,7 +162,7 @@ func (t *tunnel) isComeback(h *handshake) bool {
 
 // runFor returns the run that a handshake's client is told. A takeover ends the streams, so it changes the run.
 func (t *tunnel) runFor(h *handshake) uint64 {
-	if t.current == nil || t.isTakeover(h) {
+	if t.isNewClient(h) {
 		return h.run
 	}
 	return t.run
@@ -176,7 +179,7 @@ func (t *tunnel) promote(c *Carrier, h *handshake, out *socket.Outbox) bool {
 	}
 	// Earlier handshakes go too, or a packet that was held back could give the tunnel to a run that has ended.
 	t.pending = slices.Delete(t.pending, 0, at+1)
-	if t.current == nil || t.current.Run != h.Run {
+	if t.isNewClient(h) {
 		t.early, t.joined = [][]byte{}, cmp.Or(h.Joined, h.run)
 	}
 	t.last, t.run = t.current, t.runFor(h)

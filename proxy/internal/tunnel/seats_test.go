@@ -49,22 +49,28 @@ func (w *world) cutOff(host netip.Addr) {
 	w.setLink(func(f *flight) bool { return f.from.Addr() != host && f.to.Addr() != host })
 }
 
-// The first client is on a laptop that sleeps, so it does not hear that it has been replaced.
+// replaceUnheard has two clients use one invite. The first is on a laptop that is left cut off, so it
+// does not hear that it has been replaced.
+func (w *world) replaceUnheard() (first, second *player) {
+	invite, laptop := w.invite(time.Hour), home.Next()
+	first = w.join(invite, connect.Options{Dial: w.dialFrom(laptop)})
+	first.play(time.Second)
+	w.cutOff(laptop)
+	time.Sleep(6 * time.Second)
+	second = w.join(invite, connect.Options{})
+	second.sent = 1000
+	second.play(time.Second)
+	return first, second
+}
+
 func TestAReplacedClientThatComesBackDoesNotTakeTheSeat(t *testing.T) {
 	for name, meanwhile := range map[string]func(*world){
 		"the sidecar has stayed":    func(*world) {},
-		"the sidecar has restarted": func(w *world) { w.sidecar.stop(); w.startSidecar() },
+		"the sidecar has restarted": (*world).restartSidecar,
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, 2, func(w *world) {
-				invite, laptop := w.invite(time.Hour), home.Next()
-				first := w.join(invite, connect.Options{Dial: w.dialFrom(laptop)})
-				first.play(time.Second)
-				w.cutOff(laptop)
-				time.Sleep(6 * time.Second)
-				second := w.join(invite, connect.Options{})
-				second.sent = 1000
-				second.play(time.Second)
+				first, second := w.replaceUnheard()
 				meanwhile(w)
 				second.play(time.Second)
 				w.setLink(nil)
@@ -78,19 +84,11 @@ func TestAReplacedClientThatComesBackDoesNotTakeTheSeat(t *testing.T) {
 
 func TestTheNewerOfTwoClientsGetsTheSeatAtARestartedSidecar(t *testing.T) {
 	simulate(t, 2, func(w *world) {
-		invite, laptop := w.invite(time.Hour), home.Next()
-		first := w.join(invite, connect.Options{Dial: w.dialFrom(laptop)})
-		first.play(time.Second)
-		w.cutOff(laptop)
-		time.Sleep(6 * time.Second)
-		second := w.join(invite, connect.Options{})
-		second.sent = 1000
-		second.play(time.Second)
+		first, second := w.replaceUnheard()
 
 		w.cutOff(home) // so the first is the first to come back
 		for range 2 {
-			w.sidecar.stop()
-			w.startSidecar()
+			w.restartSidecar()
 			first.play(2 * time.Second)
 		}
 		w.setLink(nil)
@@ -209,8 +207,7 @@ func TestARenewalThatDoesNotWorkIsUndone(t *testing.T) {
 		if !p.Status().RenewalUndone {
 			w.Error("the status does not tell of it")
 		}
-		w.sidecar.stop()
-		w.startSidecar()
+		w.restartSidecar()
 		p.play(3 * time.Second)
 		p.finish()
 	})

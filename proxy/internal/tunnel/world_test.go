@@ -157,6 +157,11 @@ func (w *world) startSidecar() {
 	w.sidecar = n
 }
 
+func (w *world) restartSidecar() {
+	w.sidecar.stop()
+	w.startSidecar()
+}
+
 // change edits the server at every proxy.
 func (w *world) change(edit func(*route.Endpoint)) {
 	changeAt(append([]*node{w.sidecar}, w.edges...), edit)
